@@ -1,0 +1,1 @@
+"""Semel makes HTTP side effects safe to retry."""

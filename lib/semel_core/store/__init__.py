@@ -1,0 +1,1 @@
+"""The store's operations, and the client that sends them in batches."""

@@ -1,0 +1,99 @@
+"""Bearer tokens derived from a root key, each good for one resource or for administration."""
+
+import asyncio
+import hmac
+from pathlib import Path
+
+import structlog
+
+from semel_core.errors import SemelError
+from semel_core.problems import Problem
+
+log = structlog.get_logger()
+
+ADMIN = "admin"
+TOKEN_PREFIX = "semel1"
+MIN_KEY_CHARACTERS = 32  # 128 bits, written as hex
+MAX_LIVE_KEYS = 2  # the old and the new one, during a rotation
+KEY_RELOAD_SECONDS = 1.0
+MAX_REMEMBERED_TOKENS = 4096  # only verified tokens are remembered, so a stranger cannot fill it
+
+
+def policy_subject(resource: str) -> str:
+    return f"policy/{resource}"
+
+
+def sink_subject(resource: str) -> str:
+    return f"sink/{resource}"
+
+
+def mint(root_key: str, subject: str) -> str:
+    signature = hmac.digest(root_key.encode(), f"{TOKEN_PREFIX}.{subject}".encode(), "sha256").hex()
+    return f"{TOKEN_PREFIX}.{subject}.{signature}"
+
+
+def read_root_keys(path: Path) -> list[str]:
+    """The keys in a file, one a line. The first one signs; all of them verify."""
+    try:
+        keys = path.read_text(encoding="utf-8-sig").split()
+    except (OSError, UnicodeDecodeError) as error:
+        raise SemelError(f"cannot read the root key file {path}: {error}") from error
+    if not 1 <= len(keys) <= MAX_LIVE_KEYS or any(len(key) < MIN_KEY_CHARACTERS for key in keys):
+        raise SemelError(
+            f"{path} must hold one or two keys, one a line, of at least {MIN_KEY_CHARACTERS} characters each; "
+            "`openssl rand -hex 32` makes one"
+        )
+    return keys
+
+
+class Access:
+    """Who may call a service. With no key file everyone may, and the service must bind loopback."""
+
+    def __init__(self, key_file: Path | None) -> None:
+        self._key_file = key_file
+        self._keys = read_root_keys(key_file) if key_file else []
+        self._subjects: dict[bytes, str] = {}
+
+    def admin_token(self) -> str | None:
+        return mint(self._keys[0], ADMIN) if self._keys else None
+
+    def identify(self, authorization: bytes | None) -> str:
+        """The subject that an Authorization header proves."""
+        if not self._keys:
+            return ADMIN
+        authorization = authorization or b""
+        if (subject := self._subjects.get(authorization)) is None:
+            subject = self._verify(authorization)
+            if len(self._subjects) < MAX_REMEMBERED_TOKENS:
+                self._subjects[authorization] = subject
+        return subject
+
+    def require(self, authorization: bytes | None, subject: str) -> None:
+        check_subject(self.identify(authorization), subject)
+
+    async def follow_key_file(self) -> None:
+        """Pick up rotations until cancelled. A bad file leaves the last good keys in force."""
+        while self._key_file:
+            await asyncio.sleep(KEY_RELOAD_SECONDS)
+            try:
+                keys = read_root_keys(self._key_file)
+            except SemelError as error:
+                log.warning("root_keys_rejected", error=str(error))
+                continue
+            if keys != self._keys:
+                self._keys, self._subjects = keys, {}
+                log.info("root_keys_loaded", count=len(keys))
+
+    def _verify(self, authorization: bytes) -> str:
+        scheme, _, token = authorization.partition(b" ")
+        token = token.strip()
+        subject = token.decode("latin-1").partition(".")[2].rpartition(".")[0]
+        signed = any(hmac.compare_digest(token, mint(key, subject).encode()) for key in self._keys)
+        if scheme.lower() != b"bearer" or not signed:
+            raise Problem(401, "token-invalid", "Send `Authorization: Bearer TOKEN` with this resource's token.")
+        return subject
+
+
+def check_subject(proven: str, wanted: str) -> None:
+    if proven not in (ADMIN, wanted):
+        raise Problem(403, "token-forbidden", f"This token is for {proven}. Use the token of {wanted}.")

@@ -1,0 +1,1 @@
+"""The sidecar that enforces Idempotency-Key."""

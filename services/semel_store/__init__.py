@@ -1,0 +1,1 @@
+"""The service that keeps key records, message queues and catalogs in Redis."""
