@@ -1,0 +1,62 @@
+"""Batching without a timer: while one batch is under way, further items gather into the next."""
+
+import asyncio
+from collections import deque
+from collections.abc import Awaitable, Callable, Sequence
+from typing import Generic, TypeVar
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+class Batcher(Generic[Item, Result]):
+    """Runs `send` on one batch at a time. It returns a result or an exception for each item, in order."""
+
+    def __init__(
+        self, send: Callable[[list[Item]], Awaitable[Sequence[Result | Exception]]], *, max_items: int, max_bytes: int
+    ) -> None:
+        self._send = send
+        self._max_items = max_items
+        self._max_bytes = max_bytes
+        self._waiting: deque[tuple[Item, int, asyncio.Future[Result]]] = deque()
+        self._sender: asyncio.Task[None] | None = None
+        self._loop = asyncio.get_running_loop()
+
+    def submit(self, item: Item, size: int) -> asyncio.Future[Result]:
+        """Queue an item. It is sent even if nobody waits for the result any more."""
+        future: asyncio.Future[Result] = self._loop.create_future()
+        self._waiting.append((item, size, future))
+        if self._sender is None:
+            self._sender = self._loop.create_task(self._send_all())
+        return future
+
+    async def _send_all(self) -> None:
+        try:
+            while self._waiting:
+                await self._send_next()
+                # Callers that were just answered often follow up at once: let them join the next batch.
+                await asyncio.sleep(0)
+        finally:
+            self._sender = None
+
+    async def _send_next(self) -> None:
+        items, futures, total = [], [], 0
+        while self._waiting and len(items) < self._max_items and total < self._max_bytes:
+            item, size, future = self._waiting.popleft()
+            items.append(item)
+            futures.append(future)
+            total += size
+        try:
+            results = await self._send(items)
+        except Exception as error:
+            # What gathered meanwhile fails too, or an outage would build a queue of ever longer waits.
+            futures += [future for _, _, future in self._waiting]
+            self._waiting.clear()
+            results = [error] * len(futures)
+        for future, result in zip(futures, results, strict=True):
+            if future.done():
+                continue
+            if isinstance(result, Exception):
+                future.set_exception(result)
+            else:
+                future.set_result(result)

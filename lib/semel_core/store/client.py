@@ -1,0 +1,83 @@
+"""The client with which gateway and sink call the store."""
+
+import asyncio
+from collections.abc import Callable
+from typing import Any
+
+import msgspec
+
+from semel_core.batching import Batcher
+from semel_core.errors import SemelError
+from semel_core.http import HttpError, Pool, split_url
+from semel_core.store.queues import AnyQueueResult
+from semel_core.store.records import AnyRecordResult
+from semel_core.store.wire import BATCH_PATH, MAX_BATCH_BYTES, Deferred, Failure, Operation, R
+
+MAX_OPERATIONS = 512  # in one batch
+TARGET_BATCH_BYTES = 2**20
+BULKY_BYTES = 32 * 2**10  # larger operations have a lane of their own, so that they hold up no claim or renewal
+BATCH_SECONDS = 5.0  # for a batch and its resends
+RESEND_PAUSES_SECONDS = (0.0, 0.05, 0.2, 0.5)  # enough to get past a store replica that is going away
+MAX_ANSWER_BYTES = 4 * MAX_BATCH_BYTES
+
+_encode = msgspec.msgpack.Encoder().encode
+_decode = msgspec.msgpack.Decoder(list[AnyRecordResult | AnyQueueResult | Failure | Deferred]).decode
+
+
+class StoreUnavailable(SemelError):
+    """The operation is unconfirmed: it may have taken effect, or may still do so."""
+
+
+class StoreClient:
+    def __init__(self, url: str, token: Callable[[], str | None]) -> None:
+        try:
+            origin, _ = split_url(url)
+        except ValueError as error:
+            raise SemelError(f"the store's URL is not usable: {error}") from error
+        self._pool = Pool(origin)
+        self._headers = [(b"host", origin.authority), (b"content-type", b"application/msgpack")]
+        self._token = token
+        self._small, self._bulky = (
+            Batcher[Operation[Any], Any](self._send, max_items=MAX_OPERATIONS, max_bytes=TARGET_BATCH_BYTES)
+            for _ in range(2)
+        )
+
+    def call(self, operation: Operation[R], size: int = 0) -> asyncio.Future[R]:
+        """Send an operation with the next batch; `size` is the bytes it carries. Fails with StoreUnavailable."""
+        return (self._bulky if size > BULKY_BYTES else self._small).submit(operation, size)
+
+    def close(self) -> None:
+        self._pool.close()
+
+    async def _send(self, operations: list[Operation[Any]]) -> list[Any]:
+        results: list[Any] = _decode(await self._post(_encode(operations)))
+        deferred = []
+        for index, result in enumerate(results):
+            if type(result) is Failure:
+                results[index] = StoreUnavailable(result.detail)
+            elif type(result) is Deferred:
+                deferred.append(index)
+        if deferred:
+            for index, result in zip(deferred, await self._send([operations[n] for n in deferred]), strict=True):
+                results[index] = result
+        return results
+
+    async def _post(self, body: bytes) -> bytes:
+        loop = asyncio.get_running_loop()
+        deadline = loop.time() + BATCH_SECONDS
+        token = self._token()
+        headers = [*self._headers, (b"authorization", f"Bearer {token}".encode())] if token else self._headers
+        pauses = iter(RESEND_PAUSES_SECONDS)
+        while True:
+            try:
+                with await self._pool.request(b"POST", BATCH_PATH.encode(), headers, body, deadline=deadline) as answer:
+                    content, _ = await answer.read(MAX_ANSWER_BYTES)
+            except HttpError as error:
+                pause = next(pauses, None)
+                if pause is None or loop.time() + pause >= deadline:
+                    raise StoreUnavailable(f"the store cannot be reached: {error}") from error
+                await asyncio.sleep(pause)
+                continue
+            if answer.status != 200:
+                raise StoreUnavailable(f"the store answered {answer.status}: {content[:500].decode(errors='replace')}")
+            return content

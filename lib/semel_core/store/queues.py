@@ -1,0 +1,207 @@
+"""Operations on message queues and their catalogs. `resource` is the sink.
+
+Envelopes and progress are opaque to the store: the sink writes and reads them.
+"""
+
+from enum import IntEnum
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+from semel_core.store.wire import Count, Digest, Operation, Result
+
+MAX_SCRIPT_ROWS = 1000  # keeps a script to milliseconds, and far below the 8,000 values that Lua can unpack
+LEASE_MS = 10_000  # how long a dead replica's messages wait for another one
+
+Rows = Meta(max_length=MAX_SCRIPT_ROWS)
+
+
+class Part(Struct, array_like=True, gc=False):
+    pass
+
+
+class Row(Part):
+    id: Digest
+    remember: bool  # whether the catalog takes part; a random id cannot come again
+    first_sent_at: Count  # 0 when the producer did not say
+    ordering_key: Annotated[bytes, Meta(max_length=16)]  # a digest, or empty
+    envelope: bytes
+
+
+class Admission(IntEnum):
+    ACCEPTED = 0
+    DUPLICATE = 1
+    LATE = 2
+    BACKLOG_FULL = 3
+    STORE_FULL = 4
+
+
+class Published(Result):
+    admissions: list[Admission]
+    sequences: list[int]  # 0 where the row is not in the queue
+
+
+class Publish(Operation[Published]):
+    """Enqueue the new rows. Either all of them find room or none does."""
+
+    rows: list[Row]
+    max_backlog_bytes: Count
+    window_ms: Count
+
+
+class Settings(Struct, frozen=True):
+    """What the store enforces across replicas. The newest (created, generation) that it has been shown wins."""
+
+    created: Count
+    generation: Count
+    digest: str  # of the spec: another one is an edit
+    suspended: bool
+    max_in_flight: Count
+    rate_interval_ms: float  # between attempts; 0 for no limit
+    rate_burst: Count
+    probe_interval_ms: Count  # between attempts while the receiver is down
+    new_probe_interval_ms: Count  # how long retries may keep new messages from being probes
+
+
+class Clock(Part):
+    now: int
+    paused_ms: int  # how long the sink has ever been stopped, suspended or held
+    epoch: int  # counts resumptions, each of which renews all budgets
+
+
+class Fate(IntEnum):
+    SLEEP = 0
+    DEAD_LETTER = 1
+    STOP = 2
+
+
+class Undelivered(Part):
+    lease: bytes
+    fate: Fate
+    due: Count
+    epoch: Count
+    progress: bytes  # empty leaves it as it is
+
+
+class Report(Struct, array_like=True):
+    """What a replica has to tell since its last exchange."""
+
+    delivered: Annotated[list[bytes], Rows] = []
+    undelivered: Annotated[list[Undelivered], Rows] = []
+    renew: Annotated[list[bytes], Rows] = []
+    hold_ms: Count = 0  # the receiver's Retry-After
+    outages: Count = 0  # messages whose first attempt found the receiver down
+
+
+class Leased(Result):
+    clock: Clock
+    leases: list[bytes]  # each begins with its message's id
+    envelopes: list[bytes]
+    progress: list[bytes]  # of the first messages, which have been leased before; empty if never attempted
+    lost: list[bytes]  # leases that could not be renewed
+    wake_in_ms: int  # when more may be leased; -1 if that is not a matter of time
+    failing: bool
+    retime: bool  # sleeping retries still go by older settings
+
+
+class Exchange(Operation[Leased]):
+    """Settle and renew leases, then take new ones. The last message may overshoot `max_bytes`."""
+
+    settings: Settings
+    report: Report
+    max_messages: Annotated[int, Meta(ge=0, le=MAX_SCRIPT_ROWS)]
+    max_bytes: Count
+
+
+class Sleeper(Part):
+    id: Digest
+    due: Count
+    progress: bytes
+
+
+class Retimed(Part):
+    id: Digest
+    old_due: Count
+    new_due: Count
+
+
+class SleeperPage(Result):
+    clock: Clock
+    sleepers: list[Sleeper]
+    bookmark: str  # empty when there is nothing left to do
+
+
+class Retime(Operation[SleeperPage]):
+    """Apply the new times of the page with this bookmark, and get the next page."""
+
+    digest: str
+    bookmark: str
+    retimed: Annotated[list[Retimed], Rows]
+
+
+class Done(Result):
+    count: int = 0
+
+
+class Survey(Operation[Done]):
+    """Count the unacknowledged messages: the cheapest way to learn whether a sink has work."""
+
+
+class Tidy(Operation[Done]):
+    """Let the catalog age: seal its open bucket when due, and collect those behind the watermark."""
+
+    window_ms: Count
+
+
+class QueueStatus(Result):
+    stopped: bool
+    backlog_messages: int
+    backlog_bytes: int
+    in_flight: int
+    dead_letters: int
+    acknowledged_through: int
+    lag_ms: int
+    failing_id: bytes  # the oldest failing message, or empty
+    failing_progress: bytes
+
+
+class Inspect(Operation[QueueStatus]):
+    pass
+
+
+class Resume(Operation[Done]):
+    """End a stop or a hold, renew all budgets and wake the sleeping retries."""
+
+
+class DeadLetter(Part):
+    id: bytes
+    sequence: int
+    published_at: int
+    envelope: bytes
+    progress: bytes
+
+
+class DeadLetterPage(Result):
+    letters: list[DeadLetter]
+    more: bool
+
+
+class ListDeadLetters(Operation[DeadLetterPage]):
+    after_sequence: Count
+    limit: Annotated[int, Meta(ge=1, le=MAX_SCRIPT_ROWS)]
+
+
+class Redriven(Result):
+    count: int
+    through_sequence: int  # to ask for the next page with; 0 when there is none
+
+
+class Redrive(Operation[Redriven]):
+    """Queue dead letters again: those named, or else a page of those up to a sequence (0 for all there are)."""
+
+    ids: Annotated[list[Digest], Rows]
+    through_sequence: Count = 0
+
+
+AnyQueueOperation = Publish | Exchange | Retime | Survey | Tidy | Inspect | Resume | ListDeadLetters | Redrive
+AnyQueueResult = Published | Leased | SleeperPage | Done | QueueStatus | DeadLetterPage | Redriven

@@ -1,0 +1,38 @@
+"""What every store operation has in common.
+
+A batch is a MessagePack array of operations, and its answer an array with a result or a `Failure` for each.
+Both are arrays themselves, led by their class name, so a new field goes at the end, with a default.
+Every operation is safe to repeat. Times are milliseconds on Redis's clock.
+"""
+
+from typing import Annotated, Generic, TypeVar
+
+from msgspec import Meta, Struct
+
+BATCH_PATH = "/internal/v1/batch"
+MAX_BATCH_BYTES = 64 * 2**20  # one operation may be a whole publish batch, or the largest stored response
+
+Digest = Annotated[bytes, Meta(min_length=16, max_length=16)]
+Resource = Annotated[str, Meta(pattern=r"^[a-z0-9-]{1,63}/[a-z0-9.-]{1,253}\Z")]  # namespace/name
+Count = Annotated[int, Meta(ge=0, lt=2**47)]  # also milliseconds; the sum of two fits the six bytes that are stored
+
+
+class Result(Struct, array_like=True, tag=True, gc=False):
+    pass
+
+
+R = TypeVar("R", bound=Result)
+
+
+class Operation(Struct, Generic[R], array_like=True, tag=True, gc=False):
+    resource: Resource
+
+
+class Failure(Result):
+    """This operation may or may not have taken effect; the rest of the batch is not affected."""
+
+    detail: str
+
+
+class Deferred(Result):
+    """The batch's answer had no room left for this result: send the operation again."""
