@@ -1,0 +1,3 @@
+from semel.cli import main
+
+main()

@@ -1,0 +1,21 @@
+"""The `semel` command. Each subcommand imports what it needs when it runs, so that a sidecar stays small."""
+
+import sys
+
+import typer
+
+from semel.commands import render, serve
+from semel_core.errors import SemelError
+
+app = typer.Typer(
+    help="Semel makes HTTP side effects safe to retry.", no_args_is_help=True, pretty_exceptions_enable=False
+)
+app.command()(render.render)
+app.add_typer(serve.app, name="serve")
+
+
+def main() -> None:
+    try:
+        app(prog_name="semel")
+    except SemelError as error:
+        sys.exit(f"error: {error}")

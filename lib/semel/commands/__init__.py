@@ -1,0 +1,1 @@
+"""The subcommands: their flags and help, with the work imported only when one runs."""

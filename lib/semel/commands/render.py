@@ -1,0 +1,21 @@
+"""`semel render`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from semel.commands.options import Files, flag
+
+
+def render(files: Files, out: Annotated[Path, flag("--out", "The folder to write to.", metavar="DIR")]) -> None:
+    """Validate resources, and write the config files that `semel serve` reads."""
+    from semel.config_folder import SINKS_FOLDER, policy_folder, write_config
+    from semel.manifests import load_manifests
+
+    manifests = load_manifests(files)
+    write_config(out, manifests)
+    for resource in manifests.policies:
+        print(f"IdempotencyPolicy {resource}: {policy_folder(out, resource)}")
+    for resource in manifests.sinks:
+        print(f"HttpSink {resource}: {out / SINKS_FOLDER}")
+    if not manifests.policies and not manifests.sinks:
+        print("These files have no IdempotencyPolicy or HttpSink.")

@@ -1,0 +1,106 @@
+"""`semel serve`: one service in this process."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from semel.commands.options import GATEWAY_PORT, LOOPBACK, SINK_PORT, STORE_PORT, LogLevel, flag, port_flag
+
+app = typer.Typer(help="Run one service, until SIGTERM or SIGINT.", no_args_is_help=True)
+
+Host = Annotated[str, flag("--host", "The address to listen on.")]
+Port = Annotated[int, port_flag("--port", "The port to listen on.")]
+AdminPort = Annotated[int | None, port_flag("--admin-port", "Serve /healthz, /readyz, /metrics and /configz here.")]
+StoreUrl = Annotated[str, flag("--store", "The store's URL.", also_from=("SEMEL_STORE_URL",), metavar="URL")]
+RootKeyFile = Annotated[
+    Path | None,
+    flag("--root-key-file", "Require tokens derived from the key in this file. Needed to listen beyond loopback."),
+]
+
+
+@app.command()
+def store(
+    redis: Annotated[str, flag("--redis", "Redis or Valkey, as redis://HOST:PORT or unix:///PATH.", metavar="URL")],
+    host: Host = LOOPBACK,
+    port: Port = STORE_PORT,
+    admin_port: AdminPort = None,
+    root_key_file: RootKeyFile = None,
+    log_level: LogLevel = "info",
+) -> None:
+    """Keep key records and message queues in Redis, for gateways and sinks."""
+    from semel_core.server import Listen
+    from semel_store.main import run
+
+    from semel.running import run_until_signal
+
+    listen = Listen(host, port, admin_port)
+    run_until_signal(
+        lambda stop: run(redis_url=redis, listen=listen, root_key_file=root_key_file, stop=stop), log_level
+    )
+
+
+@app.command()
+def gateway(
+    config: Annotated[Path, flag("--config", "One policy's folder from `semel render`: DIR/policies/NAMESPACE/NAME.")],
+    store: StoreUrl,
+    upstream: Annotated[str, flag("--upstream", "The app's URL.", metavar="URL")],
+    host: Host = LOOPBACK,
+    port: Port = GATEWAY_PORT,
+    admin_port: AdminPort = None,
+    store_token_file: Annotated[Path | None, flag("--store-token-file", "A file with this policy's token.")] = None,
+    store_token: Annotated[
+        str | None, flag("--store-token", "This policy's token. Prefer the variable: other users can see flags.")
+    ] = None,
+    log_level: LogLevel = "info",
+) -> None:
+    """Stand in front of an app, and run each idempotency key once."""
+    from semel_core.server import Listen
+    from semel_gateway.main import run
+
+    from semel.running import run_until_signal
+
+    run_until_signal(
+        lambda stop: run(
+            config_dir=config,
+            store_url=store,
+            store_token_file=store_token_file,
+            store_token=store_token,
+            upstream_url=upstream,
+            listen=Listen(host, port, admin_port),
+            stop=stop,
+        ),
+        log_level,
+    )
+
+
+@app.command()
+def sink(
+    config: Annotated[Path, flag("--config", "The sinks' folder from `semel render`: DIR/sinks.")],
+    store: StoreUrl,
+    host: Host = LOOPBACK,
+    port: Port = SINK_PORT,
+    admin_port: AdminPort = None,
+    root_key_file: RootKeyFile = None,
+    deny_private_addresses: Annotated[
+        bool, flag("--deny-private-addresses", "Refuse to deliver to private address ranges.")
+    ] = False,
+    log_level: LogLevel = "info",
+) -> None:
+    """Accept messages for every HttpSink, and deliver each at least once."""
+    from semel_core.server import Listen
+    from semel_sink.main import run
+
+    from semel.running import run_until_signal
+
+    run_until_signal(
+        lambda stop: run(
+            config_dir=config,
+            store_url=store,
+            listen=Listen(host, port, admin_port),
+            root_key_file=root_key_file,
+            deny_private_addresses=deny_private_addresses,
+            stop=stop,
+        ),
+        log_level,
+    )

@@ -1,0 +1,85 @@
+"""The rendered files, each parsed again only when its bytes change."""
+
+import json
+import time
+from pathlib import Path
+from typing import Generic, TypeVar
+
+from pydantic import Field
+
+from semel_core.errors import SemelError
+from semel_core.render import FORMAT_FIELD, FORMAT_VERSION
+from semel_core.resources.fields import Model
+from semel_core.resources.objects import Base64
+from semel_core.resources.refusals import InvalidResource, validate
+
+# File times are coarse: until a file is this old, a second write may have left them unchanged.
+SETTLED_SECONDS = 1.0
+
+Content = TypeVar("Content", bound=Model)
+
+
+class Part(Model, Generic[Content]):
+    """A resource's static or dynamic file."""
+
+    namespace: str
+    name: str
+    static_digest: str
+    created: int = 0
+    generation: int = 0
+    settings: Content
+
+
+class SecretValues(Model):
+    static_digest: str
+    values: dict[str, Base64] = Field(repr=False)
+
+
+class Index(Model):
+    sinks: list[str]
+
+
+def stamp(path: Path) -> tuple[int, int, float]:
+    """Changes when the file is written, replaced, or reached through a link that was swapped."""
+    status = path.stat()
+    return status.st_ino, status.st_size, status.st_ctime
+
+
+class ConfigFile(Generic[Content]):
+    def __init__(self, path: Path, model: type[Content]) -> None:
+        self.path = path
+        self._model = model
+        self._settled_stamp: object = None
+        self._bytes: bytes | None = None
+        self._parsed: Content | str = ""  # the content, or what is wrong with it
+
+    def read(self) -> Content:
+        try:
+            self._refresh()
+        except OSError as error:
+            raise SemelError(f"cannot read {self.path}: {error.strerror}") from None
+        if isinstance(self._parsed, str):
+            raise SemelError(f"{self.path}: {self._parsed}")
+        return self._parsed
+
+    def _refresh(self) -> None:
+        now = time.time()
+        current = stamp(self.path)
+        if current == self._settled_stamp:
+            return
+        content = self.path.read_bytes()
+        self._settled_stamp = current if now - current[-1] > SETTLED_SECONDS else None
+        if content != self._bytes:
+            self._bytes, self._parsed = content, self._parse(content)
+
+    def _parse(self, content: bytes) -> Content | str:
+        try:
+            fields = json.loads(content)
+        except (ValueError, RecursionError):
+            return "is not whole JSON"
+        if not isinstance(fields, dict) or fields.get(FORMAT_FIELD) != FORMAT_VERSION:
+            return f"is not in config format {FORMAT_VERSION}, the one that this version of Semel reads"
+        try:
+            return validate(self._model, fields, ignore_unknown=True)
+        except InvalidResource as error:
+            return str(error)

@@ -1,0 +1,121 @@
+"""Turns resources into the config files that services read, as {file name: text}.
+
+A policy's folder holds static.json and dynamic.json. All sinks share one flat folder: a static and a dynamic file
+for each, a third where it uses Secrets, and an index. Only the index removes a sink, so a file that is missing
+for a moment removes nothing. A resource's files all name the digest of its static part, by which a reader tells
+when some have arrived before the others.
+"""
+
+import base64
+import hashlib
+import json
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from semel_core.resources.fields import HEADER_VALUE, Model
+from semel_core.resources.objects import SINK_SECRET_LABEL, HttpSink, IdempotencyPolicy, Secret
+from semel_core.resources.policy import PolicyDynamic, PolicyStatic
+from semel_core.resources.refusals import InvalidResource, Refusal
+from semel_core.resources.sink import SecretRef, SinkDynamic, SinkStatic
+
+FORMAT_FIELD = "semelFormat"
+FORMAT_VERSION = 1  # a new field keeps the version, since readers ignore what they do not know
+STATIC_FILE = "static.json"
+DYNAMIC_FILE = "dynamic.json"
+SECRETS_FILE = "secrets.json"
+INDEX_FILE = "index.json"
+MAX_STEM_CHARACTERS = 200  # with a digest and a suffix, within a ConfigMap key's 253
+DIGEST_CHARACTERS = 32  # 128 bits
+
+Files = dict[str, str]
+
+
+def render_policy(policy: IdempotencyPolicy) -> Files:
+    return _render_parts(policy, PolicyStatic, PolicyDynamic)
+
+
+def render_sink(sink: HttpSink, secrets: Mapping[str, Secret]) -> Files:
+    """One sink's files. `secrets` is by "namespace/name". The file that `holds_secrets` belongs in a Secret."""
+    files = _render_parts(sink, SinkStatic, SinkDynamic)
+    if values := _secret_values(sink, secrets):
+        files[SECRETS_FILE] = _text(staticDigest=static_digest(sink), values=values)
+    return {sink_file(sink.metadata.resource, part): text for part, text in files.items()}
+
+
+def render_sink_index(resources: Iterable[str]) -> Files:
+    return {INDEX_FILE: _text(sinks=sorted(resources))}
+
+
+def sink_file(resource: str, part: str) -> str:
+    stem = resource.replace("/", "_")  # no name has an underscore, so no two sinks share a stem
+    if len(stem) > MAX_STEM_CHARACTERS:
+        stem = f"{stem[:MAX_STEM_CHARACTERS]}_{_digest(resource)}"
+    return f"{stem}.{part}"
+
+
+def holds_secrets(file_name: str) -> bool:
+    return file_name.endswith(SECRETS_FILE)
+
+
+def secret_id(ref: SecretRef) -> str:
+    return f"{ref.name}/{ref.key}"
+
+
+def static_digest(resource: IdempotencyPolicy | HttpSink) -> str:
+    """What /configz shows once this resource's static part is in force."""
+    part = SinkStatic if isinstance(resource, HttpSink) else PolicyStatic
+    return _digest(json.dumps([resource.metadata.resource, _settings(resource.spec, part)], sort_keys=True))
+
+
+def _render_parts(resource: IdempotencyPolicy | HttpSink, static: type[Model], dynamic: type[Model]) -> Files:
+    metadata = resource.metadata
+    identity = {"namespace": metadata.namespace, "name": metadata.name, "staticDigest": static_digest(resource)}
+    version = {"created": metadata.created, "generation": metadata.generation}
+    return {
+        STATIC_FILE: _text(**identity, settings=_settings(resource.spec, static)),
+        DYNAMIC_FILE: _text(**identity, **version, settings=_settings(resource.spec, dynamic)),
+    }
+
+
+def _secret_values(sink: HttpSink, secrets: Mapping[str, Secret]) -> dict[str, str]:
+    values, refusals = {}, []
+    for path, ref in sink.spec.secret_refs().items():
+        try:
+            value = _secret_value(secrets, sink.metadata.namespace, ref, used_by=path[0])
+        except ValueError as error:
+            refusals.append(Refusal(("spec", *path), str(error)))
+        else:
+            values[secret_id(ref)] = base64.b64encode(value).decode()
+    if refusals:
+        raise InvalidResource(refusals)
+    return values
+
+
+def _secret_value(secrets: Mapping[str, Secret], namespace: str, ref: SecretRef, used_by: object) -> bytes:
+    secret = secrets.get(f"{namespace}/{ref.name}")
+    # One message for both: the operator is never shown an unlabelled Secret.
+    if secret is None or not secret.usable_by_sinks:
+        raise ValueError(f'needs a Secret {ref.name} in namespace {namespace}, labelled {SINK_SECRET_LABEL}: "true"')
+    value = secret.value(ref.key)
+    if value is None:
+        raise ValueError(f"the Secret {ref.name} has no key {ref.key}")
+    if used_by != "tls":
+        value = value.rstrip(b"\r\n")  # `echo` and editors end a token with a line break that is no part of it
+    if not value:
+        raise ValueError(f"key {ref.key} of the Secret {ref.name} is empty")
+    if used_by == "secretHeaders" and not HEADER_VALUE.accepts(value.decode("latin-1")):
+        raise ValueError(f"key {ref.key} of the Secret {ref.name} {HEADER_VALUE.advice}")
+    return value
+
+
+def _settings(spec: Model, part: type[Model]) -> dict[str, Any]:
+    return spec.model_dump(mode="json", include=set(part.model_fields), exclude_none=True)
+
+
+def _text(**fields: object) -> str:
+    # Compact, because all sinks share one ConfigMap of 1 MiB.
+    return json.dumps({FORMAT_FIELD: FORMAT_VERSION, **fields}, separators=(",", ":")) + "\n"
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:DIGEST_CHARACTERS]

@@ -1,0 +1,182 @@
+"""What every resource model is built from.
+
+Each rule here can be said in a CRD too: patterns are RE2, and every string, list and map has a bound.
+"""
+
+import re
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import Annotated, Any, Self, TypeVar
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    GetCoreSchemaHandler,
+    GetJsonSchemaHandler,
+    ValidationError,
+    model_validator,
+)
+from pydantic.alias_generators import to_camel
+from pydantic.json_schema import JsonSchemaValue
+from pydantic_core import CoreSchema, InitErrorDetails, PydanticCustomError, core_schema
+
+from semel_core.http import split_url
+from semel_core.http.headers import HOP_BY_HOP
+
+# Bounds keep CEL's cost estimate, and a request's head, small. They are far above real use.
+MAX_ITEMS = 32
+MAX_NAME_CHARACTERS = 128
+MAX_TEXT_CHARACTERS = 2048
+MAX_HEADER_VALUE_CHARACTERS = 4096
+MAX_OBJECT_NAME_CHARACTERS = 253  # Kubernetes' limit on an object's name and on a Secret's key
+
+# Headers that describe a connection or a message's framing: whoever writes the message sets them.
+MANAGED_HEADERS = frozenset(name.decode() for name in HOP_BY_HOP) | {"content-length", "expect", "host", "trailer"}
+
+# A field's path below its model, and what is wrong with it.
+Conflict = tuple[tuple[str, ...], str]
+
+
+class Model(BaseModel):
+    """Validates as the Kubernetes API does: camelCase, exact types, no unknown fields, and null means absent."""
+
+    model_config = ConfigDict(
+        frozen=True,
+        strict=True,
+        extra="forbid",
+        alias_generator=to_camel,
+        serialize_by_alias=True,
+        validate_default=True,
+        hide_input_in_errors=True,
+        defer_build=True,
+    )
+
+    def conflicts(self) -> Iterator[Conflict]:
+        """The checks that span fields. They see defaults filled in."""
+        yield from ()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _drop_nulls(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return given
+        known = {field.alias for field in cls.model_fields.values()}
+        return {name: value for name, value in given.items() if value is not None or name not in known}
+
+    @model_validator(mode="after")
+    def _refuse_conflicts(self) -> Self:
+        errors = [
+            InitErrorDetails(type=PydanticCustomError("conflict", "{text}", {"text": text}), loc=path, input=None)
+            for path, text in self.conflicts()
+        ]
+        if errors:
+            raise ValidationError.from_exception_data(type(self).__name__, errors)
+        return self
+
+
+def setting(default: object, description: str, **constraints: Any) -> Any:
+    """A field whose default is spelt as a user would write it."""
+    return Field(default=default, description=description, **constraints)
+
+
+@dataclass(frozen=True)
+class Check:
+    """An annotation that refuses a value with `advice`, and says the same in the JSON schema."""
+
+    accepts: Callable[[Any], object]
+    advice: str
+    schema: tuple[tuple[str, object], ...] = ()
+
+    def __get_pydantic_core_schema__(self, source: Any, handler: GetCoreSchemaHandler) -> CoreSchema:
+        return core_schema.no_info_after_validator_function(self._validate, handler(source))
+
+    def __get_pydantic_json_schema__(self, schema: CoreSchema, handler: GetJsonSchemaHandler) -> JsonSchemaValue:
+        return handler(schema) | dict(self.schema)
+
+    def _validate(self, value: Any) -> Any:
+        if not self.accepts(value):
+            raise ValueError(self.advice)
+        return value
+
+
+def matching(pattern: str, advice: str) -> Check:
+    return Check(re.compile(pattern).fullmatch, advice, (("pattern", f"^({pattern})$"),))
+
+
+def between(low: float, high: float) -> Check:
+    bounds = (("minimum", low), ("maximum", high))
+    return Check(lambda value: low <= value <= high, f"must be from {low} to {high}", bounds)
+
+
+def without_nulls(given: object) -> object:
+    return {key: value for key, value in given.items() if value is not None} if isinstance(given, dict) else given
+
+
+def repeated_headers(names: Iterable[str]) -> Iterator[str]:
+    seen: set[str] = set()
+    for name in names:
+        if name.lower() in seen:
+            yield name
+        seen.add(name.lower())
+
+
+Item = TypeVar("Item")
+Items = Annotated[tuple[Item, ...], Field(strict=False, max_length=MAX_ITEMS)]  # not strict: given as a list
+
+Name = Annotated[str, Field(min_length=1, max_length=MAX_NAME_CHARACTERS)]
+Text = Annotated[str, Field(min_length=1, max_length=MAX_TEXT_CHARACTERS)]
+
+DNS_LABEL = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
+ObjectName = Annotated[
+    str,
+    Field(max_length=MAX_OBJECT_NAME_CHARACTERS),
+    matching(
+        rf"{DNS_LABEL}(\.{DNS_LABEL})*",
+        "must be lower-case letters, digits, '-' and '.', and start and end with a letter or digit",
+    ),
+]
+
+TOKEN = r"[-!#$%&'*+.^_`|~0-9A-Za-z]+"
+TOKEN_ADVICE = "letters, digits and any of !#$%&'*+-.^_`|~"
+NOT_MANAGED = Check(
+    lambda name: name.lower() not in MANAGED_HEADERS,
+    f"must not be hop-by-hop or transport-managed ({', '.join(sorted(MANAGED_HEADERS))})",
+)
+HeaderName = Annotated[
+    str,
+    Field(max_length=MAX_NAME_CHARACTERS),
+    matching(TOKEN, f"header names must be valid HTTP tokens: {TOKEN_ADVICE}"),
+]
+OwnHeaderName = Annotated[HeaderName, NOT_MANAGED]
+HEADER_VALUE = matching(r"[\t -~]*", "must be printable ASCII on one line, with no CR or LF")
+HeaderValue = Annotated[str, Field(max_length=MAX_HEADER_VALUE_CHARACTERS), HEADER_VALUE]
+ByHeader = Annotated[dict[OwnHeaderName, Item], Field(max_length=MAX_ITEMS), BeforeValidator(without_nulls)]
+
+_HOST = r"(([^\x00-\x2c./:-@\[-^`{-\x7f]{1,63}\.)*[^\x00-\x2c./:-@\[-^`{-\x7f]{1,63}\.?|\[[0-9A-Fa-f:.]+\])"
+_PORT = r"([1-9][0-9]{0,3}|[1-5][0-9]{4}|6[0-4][0-9]{3}|65[0-4][0-9]{2}|655[0-2][0-9]|6553[0-5])"
+URL = rf"[Hh][Tt][Tt][Pp][Ss]?://{_HOST}(:{_PORT})?([/?#][^\x00-\x20\x7f]*)?"
+URL_ADVICE = "must use http or https and contain a host, with no spaces and any port from 1 to 65535"
+
+
+def _dialable(url: str) -> str:
+    """Catches the little that a pattern cannot: a malformed IPv6 address or international name."""
+    try:
+        split_url(url)
+    except ValueError:
+        raise ValueError(URL_ADVICE) from None
+    return url
+
+
+Url = Annotated[
+    str,
+    Field(max_length=MAX_TEXT_CHARACTERS),
+    Check(
+        lambda url: not re.match(r"[^/]*//[^/?#]*@", url),
+        "must not contain a user or password; a sink takes credentials from Secrets, through secretHeaders",
+    ),
+    matching(URL, URL_ADVICE),
+    AfterValidator(_dialable),
+]

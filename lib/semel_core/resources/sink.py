@@ -1,0 +1,222 @@
+"""The spec of an HttpSink."""
+
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import Annotated, Literal
+
+from pydantic import Field
+from pydantic.alias_generators import to_camel
+
+from semel_core.resources.fields import (
+    MAX_NAME_CHARACTERS,
+    MAX_OBJECT_NAME_CHARACTERS,
+    MAX_TEXT_CHARACTERS,
+    NOT_MANAGED,
+    TOKEN,
+    TOKEN_ADVICE,
+    ByHeader,
+    Check,
+    Conflict,
+    HeaderValue,
+    Items,
+    Model,
+    Name,
+    ObjectName,
+    Text,
+    Url,
+    between,
+    matching,
+    setting,
+)
+from semel_core.resources.units import Statuses, duration, format_duration, size
+
+MAX_SIGNING_SECRETS = 4  # a rotation needs two, and each costs an HMAC of every payload
+SIGNING_HEADERS = ("webhook-id", "webhook-timestamp", "webhook-signature")
+ROW_FIELDS = ("id", "orderingKey", "firstSentAt")  # the other members of a batch's row
+
+SecretKey = Annotated[
+    str,
+    Field(max_length=MAX_OBJECT_NAME_CHARACTERS),
+    matching(r"[-._0-9A-Za-z]+", "must be a key of the Secret: letters, digits, '-', '_' and '.'"),
+]
+HeaderNameOrEmpty = Annotated[
+    str,
+    Field(max_length=MAX_NAME_CHARACTERS),
+    matching(f"({TOKEN})?", f"must be empty or a valid HTTP header name: {TOKEN_ADVICE}"),
+    NOT_MANAGED,
+]
+PayloadColumn = Annotated[
+    Name, Check(lambda name: name not in ROW_FIELDS, f"must not be a row's other field ({', '.join(ROW_FIELDS)})")
+]
+OAuth2Scope = Annotated[
+    str,
+    Field(max_length=MAX_TEXT_CHARACTERS),
+    matching(r"[!#-\[\]-~]+", "must be one scope: printable ASCII with no spaces, double quotes or backslashes"),
+]
+Delay = Annotated[float, duration("1ms", "30d")]
+
+
+class SecretRef(Model):
+    """One value of a Secret that is in the sink's namespace and has the label semel.dev/sink-secret: "true"."""
+
+    name: ObjectName = Field(description="The Secret's name.")
+    key: SecretKey = Field(description="The key of the value in the Secret.")
+
+
+class Signing(Model):
+    """Standard Webhooks signatures."""
+
+    secret_refs: tuple[SecretRef, ...] = Field(
+        description="The signing secrets. Each adds a signature, so list the old and the new one during a rotation.",
+        strict=False,
+        min_length=1,
+        max_length=MAX_SIGNING_SECRETS,
+    )
+
+
+class OAuth2(Model):
+    """The OAuth2 client credentials grant."""
+
+    token_url: Url = Field(description="The token endpoint.")
+    client_id: Text = Field(description="The client's id.")
+    client_secret_ref: SecretRef = Field(description="The client's secret.")
+    scopes: Items[OAuth2Scope] = setting([], "The scopes to ask for.")
+
+
+class Tls(Model):
+    """Certificates for HTTPS, in PEM."""
+
+    ca_ref: SecretRef | None = setting(None, "The authorities to trust, in place of the system's.")
+    cert_ref: SecretRef | None = setting(None, "The client certificate to present, with its chain. Needs keyRef.")
+    key_ref: SecretRef | None = setting(None, "The client certificate's private key. Needs certRef.")
+
+    def conflicts(self) -> Iterator[Conflict]:
+        if self.cert_ref and not self.key_ref:
+            yield ("keyRef",), "is required with certRef"
+        if self.key_ref and not self.cert_ref:
+            yield ("certRef",), "is required with keyRef"
+
+
+class Retry(Model):
+    """When a failed delivery is tried again, and what happens when its budget is spent."""
+
+    request_timeout: Annotated[float, duration("1ms", "365d")] = setting(
+        "1m",
+        "The time for all of a message's attempts and delays, from its first attempt. "
+        "Time paused or suspended does not count.",
+    )
+    attempt_timeout: Annotated[float, duration("1ms", "24h")] = setting(
+        "10s", "The time for one attempt, redirects included. At most requestTimeout."
+    )
+    initial_delay: Delay = setting("1s", "The delay before the first retry. From minimumDelay to maximumDelay.")
+    minimum_delay: Annotated[float, duration("0s", "30d")] = setting("100ms", "The shortest delay, after jitter.")
+    multiplier: Annotated[float, between(1.01, 100)] = setting(2.0, "How much longer each delay is than the last.")
+    maximum_delay: Delay = setting("30s", "The longest delay, after jitter.")
+    jitter_ratio: Annotated[float, between(0, 1)] = setting(
+        0.2, "The share by which each delay is made longer or shorter at random."
+    )
+    max_attempt_count: Annotated[int, between(1, 100)] = setting(5, "The most attempts, the first one included.")
+    on_exhausted: Literal["Replay", "Stop", "DeadLetter"] = setting(
+        "Replay",
+        "What happens to a message that is out of attempts or time; none drops it. Replay parks it for replayDelay "
+        "and renews its budget. Stop halts the sink until it is resumed or edited. DeadLetter sets it aside.",
+    )
+    replay_delay: Annotated[float, duration("1ms", "1h")] = setting(
+        "1m", "How long Replay parks a message. It doubles each round, up to 1h."
+    )
+    dead_letter_on_status: Statuses = setting(
+        [], "Statuses not worth retrying: the message is set aside at once. 3xx, 4xx and 5xx stand for a whole class."
+    )
+
+    def conflicts(self) -> Iterator[Conflict]:
+        for ascending in (("attempt_timeout", "request_timeout"), ("minimum_delay", "initial_delay", "maximum_delay")):
+            for shorter, longer in pairwise(ascending):
+                if getattr(self, shorter) > getattr(self, longer):
+                    text = f"is {self._shown(shorter)}, and must not exceed {to_camel(longer)}"
+                    yield (to_camel(shorter),), f"{text}, which is {self._shown(longer)}"
+
+    def _shown(self, field: str) -> str:
+        return format_duration(getattr(self, field)) + ("" if field in self.model_fields_set else " by default")
+
+
+class RateLimit(Model):
+    """A limit on attempts, across all replicas."""
+
+    requests: Annotated[int, between(1, 1_000_000)] = Field(description="How many attempts may start in each period.")
+    per: Annotated[float, duration("1ms", "24h")] = setting("1s", "The length of the period.")
+
+
+class Deduplication(Model):
+    """Drops a message whose id the sink has already accepted."""
+
+    enabled: bool = setting(True, "Whether ids are remembered. Off is cheaper, and a repeated publish is sent again.")
+    window: Annotated[float, duration("1s", "365d")] = setting("24h", "How long an id is remembered.")
+
+
+class SinkStatic(Model):
+    """A change to any of these drains the sink's attempts and recreates it."""
+
+    url: Url = Field(description="Where each message is POSTed: an http or https URL with no user or password.")
+    payload_column: PayloadColumn = setting("payload", "The field of a batch's rows that holds the payload.")
+    headers: ByHeader[HeaderValue] = setting(
+        {}, "Headers sent with every message. Whoever can read this resource sees them: put secrets in secretHeaders."
+    )
+    secret_headers: ByHeader[SecretRef] = setting(
+        {}, "Headers whose values come from Secrets. They never follow a redirect to another origin."
+    )
+    idempotency_header: HeaderNameOrEmpty = setting(
+        "Idempotency-Key", "The header that carries the message's id, the same on every retry. Empty turns it off."
+    )
+    keep_alive: bool = setting(True, "Whether connections are reused.")
+    max_idle_connections: Annotated[int, between(0, 10_000)] = setting(
+        8, "How many idle connections each replica keeps to each origin. It does not limit those in use."
+    )
+    max_redirect_count: Annotated[int, between(0, 100)] = setting(
+        0, "How many redirects one delivery may follow, over all its attempts. HTTPS to HTTP is never followed."
+    )
+    signing: Signing | None = setting(None, "Signs each attempt as Standard Webhooks describes.")
+    oauth2: OAuth2 | None = setting(None, "Sends a bearer token, refreshed before it expires and after a 401.")
+    tls: Tls | None = setting(None, "A private certificate authority, a client certificate, or both.")
+
+    def conflicts(self) -> Iterator[Conflict]:
+        owners = dict.fromkeys(SIGNING_HEADERS, "signing") if self.signing else {}
+        if self.oauth2:
+            owners["authorization"] = "oauth2"
+        uses: list[tuple[tuple[str, ...], str]] = [(("idempotencyHeader",), self.idempotency_header)]
+        uses += [(("headers", name), name) for name in self.headers]
+        uses += [(("secretHeaders", name), name) for name in self.secret_headers]
+        for path, name in uses:
+            if owner := owners.get(name.lower()):
+                yield path, f"must not repeat the header {name}, which {owner} sets already"
+            owners.setdefault(name.lower(), ".".join(path))
+
+    def secret_refs(self) -> dict[tuple[str | int, ...], SecretRef]:
+        """Every Secret value that the sink uses, by the path of the field that names it."""
+        refs: dict[tuple[str | int, ...], SecretRef | None] = {}
+        refs |= {("secretHeaders", name): ref for name, ref in self.secret_headers.items()}
+        if self.signing:
+            refs |= {("signing", "secretRefs", index): ref for index, ref in enumerate(self.signing.secret_refs)}
+        if self.oauth2:
+            refs["oauth2", "clientSecretRef"] = self.oauth2.client_secret_ref
+        if self.tls:
+            refs |= {("tls", to_camel(field)): ref for field, ref in self.tls}
+        return {path: ref for path, ref in refs.items() if ref}
+
+
+class SinkDynamic(Model):
+    """What a running sink applies in place, to deliveries under way too."""
+
+    retry: Retry = setting({}, "When a failed delivery is tried again. An edit also re-times sleeping retries.")
+    max_in_flight: Annotated[int, between(1, 100_000)] = setting(
+        256, "How many attempts may be under way at once, across all replicas."
+    )
+    rate_limit: RateLimit | None = setting(None, "How fast attempts may start, across all replicas.")
+    max_backlog_bytes: Annotated[int, size("1", "1Ti")] = setting(
+        "256Mi", "How much may wait, dead letters included. Beyond it, a publish gets a 429."
+    )
+    deduplication: Deduplication = setting({}, "Whether, and for how long, a repeated message id is dropped.")
+    suspend: bool = setting(False, "Pauses delivery. Messages are still accepted.")
+
+
+class SinkSpec(SinkDynamic, SinkStatic):
+    """Delivers each accepted message to a URL at least once, in a POST with a stable idempotency key."""
