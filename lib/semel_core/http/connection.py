@@ -1,0 +1,233 @@
+"""One HTTP/1.1 client connection, carrying one request at a time."""
+
+import asyncio
+import math
+from collections.abc import AsyncIterable, Callable
+from typing import cast
+
+import httptools
+
+from semel_core.http.dial import describe
+from semel_core.http.errors import OutcomeUnknown
+from semel_core.http.headers import LAST_CHUNK, MAX_HEAD_BYTES, Header, encode_chunk
+from semel_core.http.response import Response
+from semel_core.http.urls import Origin
+
+# Reading pauses once this much of a body waits for its reader, so a slow reader costs little memory.
+BODY_HIGH_WATER_BYTES = 64 * 1024
+
+OnInterim = Callable[[int, list[Header]], None]
+
+
+class Connection(asyncio.Protocol):
+    """Calls `release` when a response has ended and the connection is certainly clean. Otherwise it closes itself."""
+
+    transport: asyncio.Transport
+
+    def __init__(self, origin: Origin, release: Callable[["Connection"], None]):
+        self.loop = asyncio.get_running_loop()
+        self.idle_since = 0.0
+        self._origin = origin
+        self._release = release
+        self._parser = httptools.HttpResponseParser(self)
+        self._response: Response | None = None
+        self._headers: list[Header] = []
+        self._chunks: list[bytes] = []
+        self._status = 0
+        self._ended = self._reusable = self._is_head = self._reading_paused = False
+        self._head_bytes = self._unparsed_bytes = 0
+        self._on_interim: OnInterim | None = None
+        self._upload: asyncio.Task[None] | None = None
+        self._writable = asyncio.Event()
+        self._writable.set()
+        self._deadline = self._alarm_at = math.inf
+        self._alarm: asyncio.TimerHandle | None = None
+
+    def send(self, data: bytes, is_head: bool, closes: bool, deadline: float, on_interim: OnInterim | None) -> Response:
+        self._response = response = Response(self)
+        self._chunks = response.chunks
+        self._headers = []
+        self._status = self._head_bytes = 0
+        self._ended = False
+        self._reusable = not closes
+        self._is_head = is_head
+        self._on_interim = on_interim
+        self._deadline = deadline
+        # An alarm left from an earlier request is kept: it sets itself again if it rings too soon.
+        if deadline < self._alarm_at:
+            self._set_alarm()
+        self.transport.write(data)
+        return response
+
+    def upload(self, body: AsyncIterable[bytes], length: int | None) -> None:
+        """Stream the body in a task of its own, because the answer may start before the body ends."""
+        self._upload = self.loop.create_task(self._write_body(body, length))
+
+    async def _write_body(self, body: AsyncIterable[bytes], length: int | None) -> None:
+        written = 0
+        try:
+            async for data in body:
+                written += len(data)
+                if length is not None and written > length:
+                    break
+                if self.transport.is_closing():
+                    return
+                self.transport.write(encode_chunk(data) if length is None else data)
+                await self._writable.wait()
+        except Exception as error:
+            self._upload = None
+            self._abort(error)
+            return
+        self._upload = None
+        if length not in (None, written):
+            self.fail("the request's body does not match its Content-Length")
+        elif length is None and not self.transport.is_closing():
+            self.transport.write(LAST_CHUNK)
+
+    def resume_reading(self) -> None:
+        if self._reading_paused:
+            self._reading_paused = False
+            self.transport.resume_reading()
+
+    def hand_over(self) -> asyncio.Transport:
+        self._response = None
+        self._stop_background_work()
+        return self.transport
+
+    def fail(self, reason: str, *, timed_out: bool = False) -> None:
+        self._abort(OutcomeUnknown(f"no whole answer from {self._origin}: {reason}", timed_out=timed_out))
+
+    def _abort(self, error: Exception | None) -> None:
+        response, self._response = self._response, None
+        if response is not None:
+            response.connection = None
+            response.error = error
+            response.wake()
+        self._stop_background_work()
+        self.transport.abort()
+
+    def _stop_background_work(self) -> None:
+        if self._upload is not None:
+            self._upload.cancel()
+        if self._alarm is not None:
+            self._alarm.cancel()
+
+    def _finish(self, response: Response) -> None:
+        response.complete = True
+        # A server that answered before it had the whole request would take the rest for the next one.
+        if not self._reusable or self._upload is not None or self.transport.get_write_buffer_size():
+            self._abort(None)
+            return
+        self._response = response.connection = self._on_interim = None
+        if self._is_head:
+            # The parser cannot be told that a response has no body, and is still waiting for one.
+            self._parser = httptools.HttpResponseParser(self)
+        self._release(self)
+
+    def _set_alarm(self) -> None:
+        if self._alarm is not None:
+            self._alarm.cancel()
+        self._alarm_at = self._deadline
+        self._alarm = self.loop.call_at(self._deadline, self._ring)
+
+    def _ring(self) -> None:
+        rang_for, self._alarm_at = self._alarm_at, math.inf
+        if self._response is None:
+            return
+        if self._deadline <= rang_for:
+            self.fail("timed out", timed_out=True)
+        elif self._deadline < math.inf:
+            self._set_alarm()
+
+    # Called by the event loop.
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self.transport = cast(asyncio.Transport, transport)
+
+    def data_received(self, data: bytes) -> None:
+        response = self._response
+        if response is None:
+            self.fail("it spoke out of turn")
+            return
+        self._unparsed_bytes += len(data)
+        try:
+            self._parser.feed_data(data)
+        except httptools.HttpParserUpgrade as upgrade:
+            self._ended = False
+            self._chunks.append(data[upgrade.args[0] :])
+            self.transport.pause_reading()
+        except httptools.HttpParserError as error:
+            if not self._ended:
+                self.fail(f"it is not valid HTTP/1.1 ({error.__context__ or error})")
+                return
+            self._reusable = False
+        if self._head_bytes > MAX_HEAD_BYTES or (self._unparsed_bytes > MAX_HEAD_BYTES and not self._ended):
+            response.status = 0
+            self.fail(f"its headers are over {MAX_HEAD_BYTES} bytes")
+        elif self._ended:
+            self._finish(response)
+        elif response.buffered > BODY_HIGH_WATER_BYTES:
+            self._reading_paused = True
+            self.transport.pause_reading()
+        response.wake()
+
+    def eof_received(self) -> None:
+        response = self._response
+        if response is not None and response.status >= 200 and _ends_at_close(response.headers):
+            response.complete = True
+        self.fail("it closed the connection")
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self.fail(describe(exc) if exc else "it closed the connection")
+        del self._parser  # which refers back to this object
+
+    def pause_writing(self) -> None:
+        self._writable.clear()
+
+    def resume_writing(self) -> None:
+        self._writable.set()
+
+    # Called by the parser. Whatever follows the response's end answers nothing, and spoils the connection.
+
+    def on_message_begin(self) -> None:
+        if self._ended:
+            raise ValueError("bytes follow the response")
+
+    def on_header(self, name: bytes, value: bytes) -> None:
+        if not self._status:  # else it is a trailer
+            self._head_bytes += len(name) + len(value) + 4
+            self._headers.append((name.lower(), value.rstrip(b" \t")))
+
+    def on_headers_complete(self) -> None:
+        assert self._response is not None
+        self._unparsed_bytes = 0
+        status = self._parser.get_status_code()
+        if status < 100 or (status == 101 and not self._parser.should_upgrade()):
+            raise ValueError(f"status {status} is out of place")
+        if status < 200 and status != 101:
+            headers, self._headers = self._headers, []
+            if self._on_interim is not None:
+                self._on_interim(status, headers)
+            return
+        self._response.status = self._status = status
+        self._response.headers = self._headers
+        self._reusable = self._reusable and self._parser.should_keep_alive()
+        self._ended = self._is_head
+
+    def on_body(self, data: bytes) -> None:
+        assert self._response is not None
+        if self._ended:
+            raise ValueError("bytes follow the response")
+        self._unparsed_bytes = 0
+        self._chunks.append(data)
+        self._response.buffered += len(data)
+
+    def on_message_complete(self) -> None:
+        self._ended = self._status != 0
+
+
+def _ends_at_close(headers: list[Header]) -> bool:
+    return not any(
+        name == b"content-length" or (name == b"transfer-encoding" and value.lower().endswith(b"chunked"))
+        for name, value in headers
+    )

@@ -1,0 +1,74 @@
+"""Opening a connection: resolve the name, then try each of its addresses in turn."""
+
+import asyncio
+import functools
+import os
+import socket
+import ssl
+from collections.abc import Callable
+from typing import TypeVar
+
+from semel_core.http.errors import NotSent
+from semel_core.http.urls import Origin
+
+# For the look-up, and for each address's TCP and TLS handshakes: room for three lost packets or one dead DNS server.
+STEP_SECONDS = 10.0
+
+P = TypeVar("P", bound=asyncio.Protocol)
+
+_system_trust = functools.cache(ssl.create_default_context)
+
+
+async def dial(
+    protocol: Callable[[], P],
+    origin: Origin,
+    tls: ssl.SSLContext | None,
+    check_address: Callable[[str], None] | None,
+    deadline: float,
+) -> P:
+    """Connect to the very address that was checked, so that no second look-up can give another."""
+    loop = asyncio.get_running_loop()
+    tls = (tls or _system_trust()) if origin.scheme == "https" else None
+    addresses = await _resolve(origin, deadline)
+    failures: list[Exception] = []
+    for tried, address in enumerate(addresses):
+        # An address that swallows packets must leave time for the others.
+        fair_share = (deadline - loop.time()) / (len(addresses) - tried)
+        try:
+            if check_address:
+                check_address(address)
+            async with asyncio.timeout(min(STEP_SECONDS, fair_share)):
+                _, connection = await loop.create_connection(
+                    protocol, address, origin.port, ssl=tls, server_hostname=origin.host if tls else None
+                )
+        except (OSError, ValueError) as error:
+            failures.append(error)
+        else:
+            return connection
+    reasons = "; ".join(dict.fromkeys(map(describe, failures)))
+    raise NotSent(f"cannot connect to {origin}: {reasons}", timed_out=isinstance(failures[-1], TimeoutError))
+
+
+async def _resolve(origin: Origin, deadline: float) -> list[str]:
+    loop = asyncio.get_running_loop()
+    try:
+        async with asyncio.timeout(min(STEP_SECONDS, deadline - loop.time())):
+            found = await loop.getaddrinfo(origin.host, origin.port, type=socket.SOCK_STREAM)
+    except OSError as error:
+        message = f"cannot resolve {origin.host}: {describe(error)}"
+        raise NotSent(message, timed_out=isinstance(error, TimeoutError)) from error
+    return list(dict.fromkeys(str(address[0]) for *_, address in found))
+
+
+def describe(error: Exception) -> str:
+    """A network failure in a few plain words."""
+    match error:
+        case TimeoutError():
+            return "timed out"
+        case ssl.SSLCertVerificationError():
+            return f"its certificate is not trusted: {error.verify_message}"
+        case ssl.SSLError():
+            return f"TLS failed: {error.reason}"
+        case ConnectionError():
+            return os.strerror(error.errno).lower() if error.errno else "connection closed"
+    return str(error)

@@ -1,0 +1,157 @@
+"""Keep-alive connections to one origin."""
+
+import asyncio
+import math
+import ssl
+import time
+from collections import deque
+from collections.abc import AsyncIterable, Callable
+
+from semel_core.http.connection import Connection, OnInterim
+from semel_core.http.dial import dial
+from semel_core.http.errors import NotSent
+from semel_core.http.headers import LAST_CHUNK, Header, encode_chunk, encode_head, read_framing
+from semel_core.http.response import Response
+from semel_core.http.urls import Origin
+
+# Connections beyond `max_idle` stay this long, so that the gap between two bursts does not close them.
+SPARE_SECONDS = 1.0
+
+# Servers expect a length with these methods even when the body is empty, and with others only when it is not.
+_METHODS_WITH_BODY = frozenset({b"POST", b"PUT", b"PATCH"})
+
+
+class Pool:
+    """Sends each request at most once, on a connection of its own. The caller bounds how many are in flight.
+
+    `tls` defaults to the system's trust. With `max_idle` 0, each request asks to close its connection.
+    `check_address` sees each IP address before it is dialled, and raises ValueError to refuse it.
+    """
+
+    def __init__(
+        self,
+        origin: Origin,
+        *,
+        tls: ssl.SSLContext | None = None,
+        max_idle: int = 8,
+        max_idle_seconds: float = 30,
+        check_address: Callable[[str], None] | None = None,
+    ):
+        self.origin = origin
+        self._tls = tls
+        self._max_idle = max_idle
+        self._max_idle_seconds = max_idle_seconds
+        self._check_address = check_address
+        self._idle: deque[Connection] = deque()  # longest idle first
+        self._trimmer: asyncio.TimerHandle | None = None
+        self._closed = False
+
+    async def request(
+        self,
+        method: bytes,
+        target: bytes,
+        headers: list[Header],
+        body: bytes | AsyncIterable[bytes] = b"",
+        *,
+        deadline: float | None,
+        send_by: float | None = None,
+        max_idle_seconds: float | None = None,
+        on_interim: OnInterim | None = None,
+    ) -> Response:
+        """Return once the final response's head is in, or raise NotSent or OutcomeUnknown.
+
+        Headers go out as given, and the caller supplies Host; framing is added only if they have none. Times are on
+        the loop's clock: `deadline` covers dialling to the response's last byte, and no first byte is written after
+        `send_by`. `on_interim` gets each 1xx but 101. An exception from iterating `body` is raised as it is.
+        """
+        try:
+            data, length, closes = _encode_request(method, target, headers, body, keep_alive=self._max_idle > 0)
+        except ValueError as error:
+            raise NotSent(f"the request to {self.origin} is not valid: {error}") from None
+        if deadline is None:
+            deadline = math.inf
+        if send_by is None or send_by > deadline:
+            send_by = deadline
+
+        connection = self._take_idle(self._max_idle_seconds if max_idle_seconds is None else max_idle_seconds)
+        if connection is None:
+            connection = await dial(self._new_connection, self.origin, self._tls, self._check_address, send_by)
+            if connection.transport.is_closing():
+                raise NotSent(f"{self.origin} closed the connection before the request was sent")
+        # uvloop reads its clock once a turn, so that clock alone would hide a pause of the process within this turn.
+        if connection.loop.time() >= send_by or time.monotonic() >= send_by:
+            self._release(connection)
+            raise NotSent(f"the time to send the request to {self.origin} had passed", timed_out=True)
+
+        response = connection.send(data, method == b"HEAD", closes, deadline, on_interim)
+        if not isinstance(body, bytes):
+            connection.upload(body, length)
+        try:
+            while not response.status:
+                await response.arrival()
+        except BaseException:
+            response.close()
+            raise
+        return response
+
+    def close(self) -> None:
+        """Close idle connections now, and the others as their responses end."""
+        self._closed = True
+        if self._trimmer is not None:
+            self._trimmer.cancel()
+        while self._idle:
+            self._idle.pop().transport.close()
+
+    def _new_connection(self) -> Connection:
+        return Connection(self.origin, self._release)
+
+    def _take_idle(self, max_idle_seconds: float) -> Connection | None:
+        """The most recently used, which lets the ones that a lighter load does not need grow old."""
+        oldest_allowed = time.monotonic() - max_idle_seconds
+        while self._idle and self._idle[-1].idle_since > oldest_allowed:
+            connection = self._idle.pop()
+            if not connection.transport.is_closing():
+                return connection
+        return None
+
+    def _release(self, connection: Connection) -> None:
+        if self._closed or not self._max_idle:
+            connection.transport.close()
+            return
+        connection.idle_since = time.monotonic()
+        self._idle.append(connection)
+        if self._trimmer is None:
+            self._trimmer = connection.loop.call_later(SPARE_SECONDS, self._trim)
+
+    def _trim(self) -> None:
+        now = time.monotonic()
+        while self._idle:
+            allowed = SPARE_SECONDS if len(self._idle) > self._max_idle else self._max_idle_seconds
+            if now - self._idle[0].idle_since < allowed:
+                break
+            self._idle.popleft().transport.close()
+        self._trimmer = asyncio.get_running_loop().call_later(SPARE_SECONDS, self._trim) if self._idle else None
+
+
+def _encode_request(
+    method: bytes, target: bytes, headers: list[Header], body: bytes | AsyncIterable[bytes], *, keep_alive: bool
+) -> tuple[bytes, int | None, bool]:
+    """The first write, the Content-Length if there is one, and whether the request closes the connection."""
+    start_line = b"%b %b HTTP/1.1" % (method, target)
+    if len(start_line.split()) != 3:
+        raise ValueError("the method or target is empty or holds white space")
+    length, chunked, closes = read_framing(headers)
+    if not keep_alive and not closes:
+        headers, closes = [*headers, (b"Connection", b"close")], True
+    if not isinstance(body, bytes):
+        if length is None and not chunked:
+            headers = [*headers, (b"Transfer-Encoding", b"chunked")]
+        body = b""
+    elif chunked:
+        body = encode_chunk(body) + LAST_CHUNK
+    elif length is None:
+        if body or method in _METHODS_WITH_BODY:
+            headers = [*headers, (b"Content-Length", b"%d" % len(body))]
+    elif length != len(body):
+        raise ValueError("the body does not match its Content-Length")
+    return encode_head(start_line, headers) + body, length, closes

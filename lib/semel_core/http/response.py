@@ -1,0 +1,79 @@
+"""A response as the caller sees it, filled in by its connection."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from typing import TYPE_CHECKING, Self
+
+from semel_core.http.errors import OutcomeUnknown
+from semel_core.http.headers import Header
+from semel_core.http.splice import RawConnection
+
+if TYPE_CHECKING:
+    from semel_core.http.connection import Connection
+
+
+class Response:
+    """Use it in a `with` block, which closes the connection unless the whole response has come."""
+
+    __slots__ = ("buffered", "chunks", "complete", "connection", "error", "headers", "status", "waiter")
+
+    def __init__(self, connection: "Connection"):
+        self.status = 0  # until the final head is in
+        self.headers: list[Header] = []
+        self.connection: Connection | None = connection
+        self.chunks: list[bytes] = []
+        self.buffered = 0
+        self.complete = False
+        self.error: Exception | None = None
+        self.waiter: asyncio.Future[None] | None = None
+
+    async def read(self, limit: int) -> tuple[bytes, bool]:
+        """The body, or a start of it that is longer than `limit`, and whether that was all of it."""
+        while not self.complete and self.buffered <= limit:
+            await self.arrival()
+        return self._take(), self.complete
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        """The rest of the body, read from the network no faster than it is taken."""
+        while self.chunks or not self.complete:
+            if self.chunks:
+                yield self._take()
+            else:
+                await self.arrival()
+
+    def detach(self) -> RawConnection:
+        """Take the connection of a 101 response, free of the request's deadline. The caller must close it."""
+        connection, self.connection = self.connection, None
+        if connection is None:
+            raise self.error or OutcomeUnknown("the response has no connection to hand over")
+        self.complete = True
+        return RawConnection(connection.hand_over(), self._take())
+
+    def close(self) -> None:
+        """Give up on what has not come yet. A reader that is waiting for it gets OutcomeUnknown."""
+        if self.connection is not None:
+            self.connection.fail("the response was abandoned")
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def arrival(self) -> asyncio.Future[None]:
+        """Resolves when more has come or the connection has failed. Raises the failure if it already has."""
+        if self.connection is None:
+            raise self.error or AssertionError("a complete response has nothing to wait for")
+        self.connection.resume_reading()
+        self.waiter = self.connection.loop.create_future()
+        return self.waiter
+
+    def wake(self) -> None:
+        if self.waiter is not None and not self.waiter.done():
+            self.waiter.set_result(None)
+
+    def _take(self) -> bytes:
+        data = b"".join(self.chunks)
+        self.chunks.clear()
+        self.buffered = 0
+        return data

@@ -1,0 +1,62 @@
+"""After a 101, two connections carry bytes that are no longer HTTP: copy them both ways."""
+
+import asyncio
+from typing import NamedTuple
+
+
+class RawConnection(NamedTuple):
+    """A connection that HTTP has let go of, with reading paused, and the bytes already read past the head."""
+
+    transport: asyncio.Transport
+    received: bytes
+
+
+class _End(asyncio.Protocol):
+    """Writes what one connection receives to its peer, and stops reading the peer while its own writes queue."""
+
+    def __init__(self, peer: asyncio.Transport, finished_sending: set["_End"], done: asyncio.Event):
+        self._peer = peer
+        self._finished_sending = finished_sending
+        self._done = done
+
+    def data_received(self, data: bytes) -> None:
+        if not self._peer.is_closing():
+            self._peer.write(data)
+
+    def eof_received(self) -> bool:
+        self._finished_sending.add(self)
+        if len(self._finished_sending) == 2 or self._peer.is_closing() or not self._peer.can_write_eof():
+            self._done.set()
+        else:
+            self._peer.write_eof()
+        return True
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._done.set()
+
+    def pause_writing(self) -> None:
+        self._peer.pause_reading()
+
+    def resume_writing(self) -> None:
+        self._peer.resume_reading()
+
+
+async def splice(one: RawConnection, other: RawConnection) -> None:
+    """Copy until both sides have finished sending or either is lost, then close both."""
+    done = asyncio.Event()
+    finished_sending: set[_End] = set()
+    directions = (one, other), (other, one)
+    try:
+        if one.transport.is_closing() or other.transport.is_closing():
+            return
+        for source, sink in directions:
+            source.transport.set_protocol(_End(sink.transport, finished_sending, done))
+        for source, sink in directions:
+            sink.transport.write(source.received)
+            _, high_water = sink.transport.get_write_buffer_limits()
+            if sink.transport.get_write_buffer_size() <= high_water:
+                source.transport.resume_reading()
+        await done.wait()
+    finally:
+        one.transport.close()
+        other.transport.close()

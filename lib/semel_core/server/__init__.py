@@ -1,0 +1,15 @@
+"""The HTTP server of every Semel service: uvicorn with limits, an admin port and a graceful stop.
+
+Apps are plain ASGI. For the sake of a proxy, each scope has two more keys:
+
+- `scope["target"]`: the request target, byte for byte.
+- `scope["exchange"]`: the request's `Exchange`, which can send a 1xx, break off a response, report that the client
+  has gone, and hand over the connection after an Upgrade.
+"""
+
+from semel_core.server.budget import BodyBudget
+from semel_core.server.exchange import ClientGone, Exchange
+from semel_core.server.serving import Listen, serve
+from semel_core.server.timeouts import Timeouts
+
+__all__ = ["BodyBudget", "ClientGone", "Exchange", "Listen", "Timeouts", "serve"]

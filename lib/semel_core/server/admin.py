@@ -1,0 +1,40 @@
+"""The admin port: probes, metrics and the loaded configuration."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+
+import msgspec
+import prometheus_client
+
+from semel_core.asgi import App, Receive, Scope, Send, respond
+from semel_core.problems import Problem, send_problem
+
+_TEXT = b"text/plain; charset=utf-8"
+
+
+def admin_app(stop: asyncio.Event, ready: Callable[[], Awaitable[bool]] | None, config: Callable[[], object]) -> App:
+    async def page(path: str) -> tuple[bytes, bytes]:
+        match path:
+            case "/healthz":
+                return _TEXT, b"ok\n"
+            case "/readyz":
+                if stop.is_set():
+                    raise Problem(503, "not-ready", "The service is stopping.")
+                if ready is not None and not await ready():
+                    raise Problem(503, "not-ready", "The service cannot do its work at present.")
+                return _TEXT, b"ok\n"
+            case "/metrics":
+                return prometheus_client.CONTENT_TYPE_PLAIN_0_0_4.encode(), prometheus_client.generate_latest()
+            case "/configz":
+                return b"application/json", msgspec.json.format(msgspec.json.encode(config())) + b"\n"
+        raise Problem(404, "not-found", "The admin port serves /healthz, /readyz, /metrics and /configz.")
+
+    async def app(scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["method"] not in ("GET", "HEAD"):
+            problem = Problem(405, "method-not-allowed", "The admin port is read-only.")
+            await send_problem(send, problem, headers=[(b"allow", b"GET, HEAD")])
+            return
+        content_type, body = await page(scope["path"])
+        await respond(send, 200, [(b"content-type", content_type)], body)
+
+    return app

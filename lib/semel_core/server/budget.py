@@ -1,0 +1,97 @@
+"""One memory budget for all the request bodies that a service buffers."""
+
+import asyncio
+import contextlib
+import time
+
+from semel_core.asgi import Receive, Scope
+from semel_core.problems import Problem
+from semel_core.server.exchange import ClientGone
+
+# Long enough to ride out a burst, short enough that a client hears of real overload before its own timeout.
+ROOM_WAIT_SECONDS = 2.0
+RETRY_AFTER_SECONDS = 1
+# A body that holds memory must keep arriving: after the grace, at no less than the pace of a poor mobile link.
+GRACE_SECONDS = 30.0
+MIN_BYTES_PER_SECOND = 16 * 1024
+
+
+class BodyBudget:
+    """A body is charged only for bytes that have arrived, so announcing a large one takes nothing from others.
+
+    Each part is admitted only while all the rest of that body would fit too. The body admitted last can therefore
+    always finish, and half-read bodies never fill the budget and wait for one another.
+    """
+
+    def __init__(self, total_bytes: int):
+        self.total_bytes = total_bytes
+        self.free_bytes = total_bytes
+        self._freed = asyncio.Event()
+
+    def read(self, scope: Scope, receive: Receive, limit: int) -> "_Share":
+        """`async with` gives the whole body, charged until the block ends. Raises ClientGone, or 408, 413 or 503."""
+        return _Share(self, scope, receive, min(limit, self.total_bytes))
+
+    async def wait_for_room(self, size: int) -> None:
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(ROOM_WAIT_SECONDS):
+                while size > self.free_bytes:
+                    self._freed.clear()
+                    await self._freed.wait()
+        if size > self.free_bytes:
+            detail = "Too many request bodies are in memory. Try again shortly."
+            raise Problem(503, "overloaded", detail, retry_after=RETRY_AFTER_SECONDS)
+
+    def give_back(self, size: int) -> None:
+        self.free_bytes += size
+        self._freed.set()
+
+
+class _Share:
+    __slots__ = ("_budget", "_held", "_limit", "_receive", "_scope")
+
+    def __init__(self, budget: BodyBudget, scope: Scope, receive: Receive, limit: int):
+        self._budget = budget
+        self._scope = scope
+        self._receive = receive
+        self._limit = limit
+        self._held = 0
+
+    async def __aenter__(self) -> bytes:
+        budget = self._budget
+        most = self._limit
+        for name, value in self._scope["headers"]:
+            if name == b"content-length":
+                most = int(value)
+        if most > self._limit:
+            raise self._too_large()
+        started = time.monotonic()
+        parts = bytearray()
+        try:
+            while True:
+                message = await self._receive()
+                if message["type"] != "http.request":
+                    raise ClientGone
+                part: bytes = message.get("body", b"")
+                more = message.get("more_body", False)
+                if self._held + len(part) > self._limit:
+                    raise self._too_large()
+                rest = most - self._held if more else len(part)
+                if rest > budget.free_bytes:
+                    await budget.wait_for_room(rest)
+                budget.free_bytes -= len(part)
+                self._held += len(part)
+                if not more:
+                    return b"".join((parts, part)) if parts else part
+                parts += part
+                if time.monotonic() - started > GRACE_SECONDS + self._held / MIN_BYTES_PER_SECOND:
+                    raise Problem(408, "request-timeout", "The body is arriving too slowly.")
+        except BaseException:
+            budget.give_back(self._held)
+            raise
+
+    async def __aexit__(self, *_: object) -> None:
+        self._budget.give_back(self._held)
+
+    def _too_large(self) -> Problem:
+        return Problem(413, "request-too-large", f"The request's body is over the limit of {self._limit} bytes.")

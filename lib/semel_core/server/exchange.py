@@ -1,0 +1,196 @@
+"""One request and its response: uvicorn's cycle, with a proxy's needs and exact framing."""
+
+import socket
+import struct
+from collections.abc import Callable
+from http import HTTPStatus
+from typing import Any
+
+import structlog
+from uvicorn.protocols.http.httptools_impl import RequestResponseCycle
+
+from semel_core.http import RawConnection
+from semel_core.http.headers import LAST_CHUNK, Header, encode_chunk, encode_head, read_framing
+from semel_core.problems import Problem, send_problem
+
+log = structlog.get_logger()
+
+# After an early answer, a body up to this size is read and dropped, which is cheaper than a new connection.
+MAX_DISCARD_BYTES = 256 * 1024
+
+_PHRASES = {status.value: status.phrase.encode() for status in HTTPStatus}
+_STATUS_LINES = {status: b"HTTP/1.1 %d %b" % (status, _PHRASES.get(status, b"")) for status in range(100, 1000)}
+_RESET_ON_CLOSE = struct.pack("ii", 1, 0)
+
+
+class ClientGone(Exception):
+    """The client left before its request was whole. An app may let this rise: nothing is logged or sent."""
+
+
+class Exchange(RequestResponseCycle):
+    """An app may read `disconnected`, `wants_upgrade` and `request_length`, and set `on_disconnect`.
+
+    The head of a response with a Content-Length leaves in one write with the first body message, even an empty one.
+    """
+
+    # Called once if the client leaves before the response is complete.
+    on_disconnect: Callable[[], object] | None = None
+    # The request asks for another protocol, such as WebSocket, and `upgrade` may grant it.
+    wants_upgrade = False
+    # The size of the request's body: 0 if it has none, None if it is chunked.
+    request_length: int | None = 0
+
+    upgraded = False
+    # The response moved since the last check for a stall.
+    progressed = False
+    # What the client sent after the head of an Upgrade request.
+    early_data = b""
+    _unsent_head = b""
+    _has_body = True
+    _bytes_due: int | None = None
+
+    def send_interim(self, status: int, headers: list[Header]) -> None:
+        """Send a 1xx response, if this client can take one now. They are advice, so dropping one is harmless."""
+        if self.response_started or self.flow.write_paused or self.transport.is_closing():
+            return
+        if status == 100:
+            if not self.waiting_for_100_continue:
+                return
+            self.waiting_for_100_continue = False
+        if self.scope["http_version"] == "1.1":
+            self.transport.write(encode_head(_STATUS_LINES[status], headers))
+
+    def upgrade(self, headers: list[Header]) -> RawConnection:
+        """Answer 101 and take the connection, which is closed when the app returns."""
+        if not self.wants_upgrade or self.response_started:
+            raise RuntimeError("this request cannot be upgraded")
+        if not self.transport.is_closing():
+            self.transport.write(encode_head(_STATUS_LINES[101], headers))
+        self.response_started = self.response_complete = self.upgraded = True
+        return RawConnection(self.transport, self.early_data)
+
+    def abort(self) -> None:
+        """Break off an unfinished response, in such a way that the client cannot take it for a whole one."""
+        if self.response_complete or self.disconnected:
+            return
+        self.on_disconnect = None
+        self.disconnect()
+        if self.transport.is_closing():
+            return
+        if self.response_started and self._bytes_due is None and not self.chunked_encoding:
+            # An orderly close is how such a body ends.
+            self.transport.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, _RESET_ON_CLOSE)
+            self.transport.abort()
+        else:
+            self.transport.write(self._unsent_head)
+            self.transport.close()
+
+    def disconnect(self) -> None:
+        if not self.response_complete and not self.disconnected:
+            self.disconnected = True
+            self.message_event.set()
+            if self.on_disconnect is not None:
+                self.on_disconnect()
+
+    async def run_asgi(self, app: Any) -> None:
+        try:
+            await app(self.scope, self.receive, self.send)
+            if not self.response_complete and not self.disconnected:
+                raise RuntimeError("the app returned without finishing its response")
+        except ClientGone:
+            pass
+        except Problem as problem:
+            await self._send_problem(problem)
+        except Exception:
+            log.exception("request_failed", method=self.scope["method"], path=self.scope["path"])
+            await self._send_problem(Problem(500, "internal-error", "The request failed. The log has the cause."))
+        finally:
+            if self.upgraded:
+                self.transport.close()
+                self.on_response()
+            elif not self.response_complete:
+                self.abort()
+            # Without these references back, memory is freed at once and not by the garbage collector.
+            self.on_disconnect = None
+            self.scope.pop("exchange", None)  # type: ignore[typeddict-item]
+
+    async def _send_problem(self, problem: Problem) -> None:
+        if not self.response_started:
+            await send_problem(self.send, problem)
+
+    async def receive(self) -> Any:
+        if self.waiting_for_100_continue:
+            self.send_interim(100, [])
+        if not self.disconnected and not self.response_complete:
+            # Once the body is whole, reading is paused only to hold back pipelined requests.
+            if self.more_body:
+                self.flow.resume_reading()
+            if not self.message_event.is_set():
+                await self.message_event.wait()
+            self.message_event.clear()
+        if self.disconnected or self.response_complete:
+            return {"type": "http.disconnect"}
+        body = bytes(self.body)
+        self.body.clear()
+        return {"type": "http.request", "body": body, "more_body": self.more_body}
+
+    async def send(self, message: Any) -> None:
+        if self.flow.write_paused and not self.disconnected:
+            await self.flow.drain()
+        if self.disconnected:
+            return
+        if self.transport.is_closing():
+            self.disconnect()
+        elif message["type"] == "http.response.start" and not self.response_started:
+            self._start_response(message["status"], list(message.get("headers", ())))
+        elif message["type"] == "http.response.body" and self.response_started and not self.response_complete:
+            self._send_body(message.get("body", b""), message.get("more_body", False))
+        else:
+            raise RuntimeError(f"{message['type']} is out of turn")
+
+    def _start_response(self, status: int, headers: list[Header]) -> None:
+        length, chunked, closes = read_framing(headers)
+        if chunked or (status == 204 and length is not None):
+            headers = [pair for pair in headers if pair[0].lower() not in (b"transfer-encoding", b"content-length")]
+        has_body = status not in (204, 304) and self.scope["method"] != "HEAD"
+        chunked = has_body and length is None and self.scope["http_version"] == "1.1"
+        if chunked:
+            headers.append((b"transfer-encoding", b"chunked"))
+        if closes or (self.more_body and not self._can_discard_body()):
+            self.keep_alive = False
+        if not self.keep_alive and not closes:
+            headers.append((b"connection", b"close"))
+        head = encode_head(_STATUS_LINES[status], headers)
+
+        self.response_started = True
+        self.waiting_for_100_continue = False
+        self.chunked_encoding = chunked
+        self._has_body = has_body
+        self._bytes_due = length if has_body else 0
+        if self._bytes_due is None:
+            self.transport.write(head)  # a stream's first event may be a long time coming
+        else:
+            self._unsent_head = head
+
+    def _can_discard_body(self) -> bool:
+        # A client that was never told to continue may send its body, or its next request.
+        if self.waiting_for_100_continue or self.request_length is None:
+            return False
+        return self.request_length <= MAX_DISCARD_BYTES
+
+    def _send_body(self, data: bytes, more: bool) -> None:
+        if not self._has_body:
+            data = b""
+        elif self._bytes_due is not None:
+            self._bytes_due -= len(data)
+            if self._bytes_due < 0 or (self._bytes_due and not more):
+                raise RuntimeError("the response's body does not match its Content-Length")
+        elif self.chunked_encoding:
+            data = encode_chunk(data) if more else encode_chunk(data) + LAST_CHUNK
+        self.transport.write(self._unsent_head + data)
+        self._unsent_head = b""
+        self.progressed = True
+        if not more:
+            self.response_complete = True
+            self.message_event.set()
+            self.on_response()

@@ -1,0 +1,289 @@
+"""uvicorn's httptools protocol, with limits on size and time, strict framing, and Upgrade requests left to the app."""
+
+import asyncio
+from typing import Any
+from urllib.parse import unquote
+
+import httptools
+from uvicorn.config import Config
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+from uvicorn.server import ServerState
+
+from semel_core.asgi import App, Header, Receive, Scope, Send
+from semel_core.http.headers import MAX_HEAD_BYTES, encode_head
+from semel_core.problems import Problem
+from semel_core.server.exchange import Exchange
+from semel_core.server.timeouts import Timeouts
+
+_ASGI = {"version": "3.0", "spec_version": "2.3"}
+
+
+def _malformed(reason: object) -> Problem:
+    return Problem(400, "malformed-request", f"The request is not valid HTTP/1.1: {reason}.")
+
+
+def _head_too_large() -> Problem:
+    return Problem(431, "headers-too-large", f"The request's line and headers are over {MAX_HEAD_BYTES} bytes.")
+
+
+class Protocol(HttpToolsProtocol):
+    """`cycle` is the request being parsed, and `_answering` the one being answered. They differ under pipelining."""
+
+    cycle: Exchange
+
+    def __init__(self, config: Config, state: ServerState, timeouts: Timeouts):
+        super().__init__(config, state, app_state={})
+        self._timeouts = timeouts
+        self._answering: Exchange | None = None
+        self._in_head = self._in_body = self._parse_again = self._ignoring_input = self._lingering = False
+        self._head_bytes = self._unparsed_bytes = self._unsent_bytes = 0
+        self._content_length: int | None = 0
+        self._has_host = False
+        # Seconds, counted by `check_timeouts`: in the present head, idle spell or linger, and without progress.
+        self._elapsed = self._stalled = 0.0
+
+    # Called by the event loop.
+
+    def data_received(self, data: bytes) -> None:
+        self._stalled = 0
+        while data and not self._ignoring_input:
+            # The parser gathers an unfinished header, trailer or chunk extension without calling back.
+            self._unparsed_bytes += len(data)
+            try:
+                self.parser.feed_data(data)
+            except httptools.HttpParserUpgrade as upgrade:
+                data = self._after_upgrade_head(data[upgrade.args[0] :])
+                continue
+            except httptools.HttpParserError as error:
+                cause = error.__context__
+                self._refuse(cause if isinstance(cause, Problem) else _malformed(error))
+            else:
+                if self._unparsed_bytes > MAX_HEAD_BYTES:
+                    self._refuse(_head_too_large())
+            return
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        if self._answering is not None:
+            self._answering.disconnect()
+        self.pipeline.clear()
+        super().connection_lost(exc)
+
+    def _after_upgrade_head(self, rest: bytes) -> bytes:
+        """The parser stops after any Upgrade head, as if it had no body. Returns what to parse next."""
+        if not self._parse_again:
+            self.cycle.early_data = rest
+            self.flow.pause_reading()
+            return b""
+        self._parse_again = False
+        line = b"%b %b HTTP/%b" % (self.parser.get_method(), self.url, self.parser.get_http_version().encode())
+        headers = [header for header in self.headers if header[0] not in (b"upgrade", b"http2-settings")]
+        self.parser = httptools.HttpRequestParser(self)
+        self.parser.set_dangerous_leniencies(lenient_data_after_close=True)
+        return encode_head(line, headers) + rest
+
+    # Called by the parser.
+
+    def on_message_begin(self) -> None:
+        self.url = b""
+        self.headers = []
+        self._in_head = True
+        self.expect_100_continue = self._has_host = False
+        self._elapsed = self._head_bytes = self._content_length = 0
+
+    def on_header(self, name: bytes, value: bytes) -> None:
+        if not self._in_head:  # a trailer, which must not pass for a header
+            return
+        self._head_bytes += len(name) + len(value) + 4
+        name = name.lower()
+        value = value.rstrip(b" \t")
+        self.headers.append((name, value))
+        if name == b"host":
+            if self._has_host:
+                raise _malformed("it has two Host headers")
+            self._has_host = True
+        elif name == b"content-length":
+            self._content_length = int(value)
+        elif name == b"transfer-encoding":
+            if value.lower() != b"chunked" or self._content_length != 0 or self.parser.get_http_version() != "1.1":
+                raise _malformed("its Transfer-Encoding is not plain HTTP/1.1 chunking")
+            self._content_length = None
+        elif name == b"expect":
+            self.expect_100_continue = value.lower() == b"100-continue"
+
+    def on_headers_complete(self) -> None:
+        parser = self.parser
+        method, version = parser.get_method().decode(), parser.get_http_version()
+        if self._head_bytes + len(self.url) > MAX_HEAD_BYTES:
+            raise _head_too_large()
+        if version not in ("1.1", "1.0"):
+            raise Problem(505, "malformed-request", "Only HTTP/1.1 and HTTP/1.0 are served.")
+        if method == "CONNECT":
+            raise Problem(501, "malformed-request", "CONNECT is not served.")
+        self._unparsed_bytes = 0
+        wants_upgrade = parser.should_upgrade()
+        if wants_upgrade and (self._content_length != 0 or version != "1.1" or _offers_h2c(self.headers)):
+            self._parse_again = True
+            return
+        keep_alive = version == "1.1" and parser.should_keep_alive() and not self.server_state.lame_duck
+        exchange = self._new_exchange(method, version, self.url, self.headers, keep_alive)
+        exchange.waiting_for_100_continue = self.expect_100_continue and version == "1.1"
+        exchange.request_length = self._content_length
+        exchange.wants_upgrade = wants_upgrade
+        self._in_head, self._in_body = False, True
+        self._enqueue(exchange, self.app)
+
+    def on_body(self, body: bytes) -> None:
+        self._unparsed_bytes = 0
+        super().on_body(body)
+
+    def on_message_complete(self) -> None:
+        if self._in_body:
+            self._in_body = False
+            self._elapsed = self._unparsed_bytes = 0
+            self.cycle.more_body = False
+            self.cycle.message_event.set()
+
+    # Answering requests in order.
+
+    def _new_exchange(self, method: str, version: str, target: bytes, headers: list[Header], reuse: bool) -> Exchange:
+        try:
+            url = httptools.parse_url(target)
+        except httptools.HttpParserInvalidURLError:
+            raise _malformed("its target is not a URL") from None
+        raw_path = url.path or b"/"
+        path = raw_path.decode(errors="replace")
+        scope: Any = {
+            "type": "http",
+            "asgi": _ASGI,
+            "http_version": version,
+            "server": self.server,
+            "client": self.client,
+            "scheme": self.scheme,
+            "method": method,
+            "root_path": "",
+            "path": unquote(path) if "%" in path else path,
+            "raw_path": raw_path,
+            "query_string": url.query or b"",
+            "headers": headers,
+            "target": target,
+        }
+        exchange = scope["exchange"] = Exchange(
+            scope,
+            self.transport,
+            self.flow,
+            self.logger,
+            self.access_logger,
+            False,
+            [],
+            asyncio.Event(),
+            False,
+            reuse,
+            self.on_response_complete,
+        )
+        return exchange
+
+    def _enqueue(self, exchange: Exchange, app: Any) -> None:
+        self.cycle = exchange
+        if self._answering is None:
+            self._start_asgi_task(exchange, app)
+        else:
+            self.flow.pause_reading()
+            self.pipeline.appendleft((exchange, app))
+
+    def _start_asgi_task(self, cycle: Any, app: Any) -> None:
+        self._answering = cycle
+        super()._start_asgi_task(cycle, app)
+
+    def on_response_complete(self) -> None:
+        answered, self._answering = self._answering, None
+        assert answered is not None
+        self._elapsed = 0
+        if answered.upgraded:
+            self.connections.discard(self)
+        elif not answered.keep_alive:
+            self._linger()
+        elif self.pipeline:
+            self._start_asgi_task(*self.pipeline.pop())
+        else:
+            self.flow.resume_reading()
+            if answered.early_data:
+                self.data_received(answered.early_data)
+
+    def _refuse(self, problem: Problem) -> None:
+        """Stop parsing, and answer with `problem` once the whole requests before this one have their answers."""
+        broken = self.cycle if self._in_body else None
+        self._ignoring_input = True
+        self._in_head = self._in_body = False
+        if broken is not None:
+            if broken.response_complete:
+                self._linger()
+                return
+            if broken.response_started:
+                broken.disconnect()
+                self.transport.abort()
+                return
+            broken.disconnect()
+            if broken is self._answering:
+                self._answering = None
+            else:
+                self.pipeline.popleft()
+        refusal = self._new_exchange("GET", "1.1", b"/", [], reuse=False)
+        self._enqueue(refusal, _raising(problem))
+
+    def _linger(self) -> None:
+        """Close in two steps: a reset, caused by bytes that we never read, could overtake the last response."""
+        self._ignoring_input = self._lingering = True
+        self._elapsed = self._stalled = 0
+        self.pipeline.clear()
+        if not self.transport.is_closing():
+            self.flow.resume_reading()
+            self.transport.write_eof()
+
+    # Called by the server.
+
+    def check_timeouts(self, seconds: float, stopping_for: float) -> None:
+        """Act if the client has kept us waiting too long. `seconds` have passed since the last call."""
+        limits, answering = self._timeouts, self._answering
+        if answering is not None and answering.response_started and stopping_for > limits.stop_streams:
+            answering.abort()
+            self.transport.abort()
+            return
+        if answering is not None and answering.upgraded:
+            return
+        unsent = self.transport.get_write_buffer_size()
+        if unsent != self._unsent_bytes or (answering is not None and answering.progressed):
+            self._unsent_bytes = unsent
+            self._stalled = self._elapsed = 0
+            if answering is not None:
+                answering.progressed = False
+
+        if unsent:
+            if self._stalled > limits.stall:
+                self.transport.abort()
+        elif self._lingering:
+            if self._stalled > (limits.stop_idle if stopping_for else limits.linger) or self._elapsed > limits.head:
+                self.transport.close()
+        elif self._in_body and not self.flow.read_paused and not self.cycle.waiting_for_100_continue:
+            if self._stalled > limits.stall:
+                self._refuse(Problem(408, "request-timeout", f"The body stopped for over {limits.stall:g} s."))
+        elif answering is not None:
+            self._stalled = self._elapsed = 0  # the wait is the app's, not the client's
+        elif self._in_head:
+            if self._elapsed > limits.head:
+                self._refuse(Problem(408, "request-timeout", f"The headers took over {limits.head:g} s."))
+        elif self._elapsed > limits.idle or min(stopping_for, self._elapsed) > limits.stop_idle:
+            self.transport.close()
+        self._stalled += seconds
+        self._elapsed += seconds
+
+
+def _offers_h2c(headers: list[Header]) -> bool:
+    """A tunnel of HTTP/2 would carry requests that the app never sees one by one, so this offer is ignored."""
+    return any(name == b"upgrade" and b"h2" in value.lower() for name, value in headers)
+
+
+def _raising(problem: Problem) -> App:
+    async def app(scope: Scope, receive: Receive, send: Send) -> None:
+        raise problem
+
+    return app

@@ -1,0 +1,106 @@
+"""Listening, and stopping without dropping a request."""
+
+import asyncio
+import contextlib
+import dataclasses
+import ipaddress
+from collections.abc import AsyncIterator, Awaitable, Callable
+from typing import cast
+
+from uvicorn.config import Config
+from uvicorn.server import ServerState
+
+from semel_core.asgi import App
+from semel_core.errors import SemelError
+from semel_core.server.admin import admin_app
+from semel_core.server.protocol import Protocol
+from semel_core.server.timeouts import Timeouts
+
+# Connections that may wait to be accepted, as when every client reconnects at once. The kernel may cap it.
+BACKLOG = 4096
+# How often a stopping server looks whether it is done.
+DRAIN_SWEEP_SECONDS = 0.02
+
+_DEFAULT_TIMEOUTS = Timeouts()
+
+
+@dataclasses.dataclass(frozen=True)
+class Listen:
+    host: str
+    port: int
+    admin_port: int | None
+
+    @property
+    def is_loopback(self) -> bool:
+        try:
+            return ipaddress.ip_address(self.host).is_loopback
+        except ValueError:
+            return self.host.lower() == "localhost"
+
+
+async def serve(
+    app: App,
+    listen: Listen,
+    *,
+    stop: asyncio.Event,
+    ready: Callable[[], Awaitable[bool]] | None = None,
+    config: Callable[[], object],
+    timeouts: Timeouts = _DEFAULT_TIMEOUTS,
+) -> None:
+    """Serve until `stop` is set, then finish the requests already received. The admin port answers to the end."""
+    async with contextlib.AsyncExitStack() as ports:
+        if listen.admin_port is not None:
+            # A probe or a scrape that loses its connection comes again, so nothing waits for one.
+            brisk = dataclasses.replace(timeouts, stop_idle=0)
+            await ports.enter_async_context(
+                _listening(admin_app(stop, ready, config), listen.host, listen.admin_port, brisk)
+            )
+        await ports.enter_async_context(_listening(app, listen.host, listen.port, timeouts))
+        await stop.wait()
+
+
+@contextlib.asynccontextmanager
+async def _listening(app: App, host: str, port: int, timeouts: Timeouts) -> AsyncIterator[None]:
+    """Drains when the block ends normally. When it is cancelled or fails, connections are dropped."""
+    config = Config(app, interface="asgi3", ws="none", lifespan="off", proxy_headers=False, log_config=None)
+    state = ServerState()
+    connections = cast(set[Protocol], state.connections)
+
+    async def sweep() -> None:
+        while True:
+            await asyncio.sleep(timeouts.sweep)
+            for connection in list(connections):
+                connection.check_timeouts(timeouts.sweep, stopping_for=0)
+
+    async def drain() -> None:
+        state.lame_duck = True
+        for connection in connections:
+            connection.retire(within=0)
+        stopping_for = 0.0
+        while True:
+            # Sleeping first lets a connection that was accepted in this very turn join the set.
+            await asyncio.sleep(DRAIN_SWEEP_SECONDS)
+            if not connections and not state.tasks:
+                return
+            stopping_for += DRAIN_SWEEP_SECONDS
+            for connection in list(connections):
+                connection.check_timeouts(DRAIN_SWEEP_SECONDS, stopping_for)
+
+    loop = asyncio.get_running_loop()
+    try:
+        listener = await loop.create_server(lambda: Protocol(config, state, timeouts), host, port, backlog=BACKLOG)
+    except OSError as error:
+        raise SemelError(f"Cannot listen on {host} port {port}: {error.strerror or error}.") from error
+    sweeper = asyncio.create_task(sweep())
+    try:
+        yield
+        listener.close()
+        sweeper.cancel()
+        await drain()
+    finally:
+        listener.close()
+        sweeper.cancel()
+        for connection in list(connections):
+            connection.transport.abort()
+        for task in state.tasks:
+            task.cancel()

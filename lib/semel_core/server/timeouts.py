@@ -1,0 +1,23 @@
+"""How long a server waits for its clients."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Timeouts:
+    """In seconds. None of them limits how long an app may take."""
+
+    # Between requests. Longer than proxies keep an idle connection (60 to 90 s), so that they close it first.
+    idle: float = 95
+    # For a whole head, however it trickles in. Also for discarding an upload that was answered early.
+    head: float = 30
+    # For a body, in either direction, that makes no progress at all. A stream that moves may last for ever.
+    stall: float = 60
+    # Of silence after the last response, before closing. Closing on unread bytes could destroy that response.
+    linger: float = 2
+    # After a stop, for a request that was already on its way over an idle connection.
+    stop_idle: float = 0.5
+    # After a stop, for streams and tunnels, which may never end. Within Kubernetes' default grace period of 30 s.
+    stop_streams: float = 20
+    # Between checks of all the above. One sweep over the connections costs less than a timer for each request.
+    sweep: float = 1
