@@ -10,6 +10,11 @@ Send = Callable[[MutableMapping[str, Any]], Awaitable[None]]
 App = Callable[[Scope, Receive, Send], Awaitable[None]]
 
 
+def header(scope: Scope, name: bytes) -> bytes | None:
+    """The first value of a request header, whose name must be in lower case."""
+    return next((value for key, value in scope["headers"] if key == name), None)
+
+
 async def respond(send: Send, status: int, headers: list[Header], body: bytes) -> None:
     headers = [*headers, (b"content-length", b"%d" % len(body))]
     await send({"type": "http.response.start", "status": status, "headers": headers})

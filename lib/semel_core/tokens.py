@@ -49,7 +49,11 @@ def read_root_keys(path: Path) -> list[str]:
 class Access:
     """Who may call a service. With no key file everyone may, and the service must bind loopback."""
 
-    def __init__(self, key_file: Path | None) -> None:
+    def __init__(self, key_file: Path | None, *, loopback: bool) -> None:
+        if key_file is None and not loopback:
+            raise SemelError(
+                "without a root key anyone could call this service: give --root-key-file, or bind loopback"
+            )
         self._key_file = key_file
         self._keys = read_root_keys(key_file) if key_file else []
         self._subjects: dict[bytes, str] = {}

@@ -11,9 +11,8 @@ from semel_core.errors import SemelError
 from semel_core.http import HttpError, Pool, split_url
 from semel_core.store.queues import AnyQueueResult
 from semel_core.store.records import AnyRecordResult
-from semel_core.store.wire import BATCH_PATH, MAX_BATCH_BYTES, Deferred, Failure, Operation, R
+from semel_core.store.wire import BATCH_PATH, MAX_BATCH_BYTES, MAX_BATCH_OPERATIONS, Deferred, Failure, Operation, R
 
-MAX_OPERATIONS = 512  # in one batch
 TARGET_BATCH_BYTES = 2**20
 BULKY_BYTES = 32 * 2**10  # larger operations have a lane of their own, so that they hold up no claim or renewal
 BATCH_SECONDS = 5.0  # for a batch and its resends
@@ -38,7 +37,7 @@ class StoreClient:
         self._headers = [(b"host", origin.authority), (b"content-type", b"application/msgpack")]
         self._token = token
         self._small, self._bulky = (
-            Batcher[Operation[Any], Any](self._send, max_items=MAX_OPERATIONS, max_bytes=TARGET_BATCH_BYTES)
+            Batcher[Operation[Any], Any](self._send, max_items=MAX_BATCH_OPERATIONS, max_bytes=TARGET_BATCH_BYTES)
             for _ in range(2)
         )
 

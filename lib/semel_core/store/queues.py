@@ -12,6 +12,7 @@ from semel_core.store.wire import Count, Digest, Operation, Result
 
 MAX_SCRIPT_ROWS = 1000  # keeps a script to milliseconds, and far below the 8,000 values that Lua can unpack
 LEASE_MS = 10_000  # how long a dead replica's messages wait for another one
+MESSAGE_HEADER_BYTES = 8
 
 Rows = Meta(max_length=MAX_SCRIPT_ROWS)
 
@@ -26,6 +27,11 @@ class Row(Part):
     first_sent_at: Count  # 0 when the producer did not say
     ordering_key: Annotated[bytes, Meta(max_length=16)]  # a digest, or empty
     envelope: bytes
+
+
+def stored_size(row: Row) -> int:
+    """What a row adds to the backlog's bytes."""
+    return MESSAGE_HEADER_BYTES + len(row.ordering_key) + len(row.envelope)
 
 
 class Admission(IntEnum):

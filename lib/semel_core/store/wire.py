@@ -10,6 +10,7 @@ from typing import Annotated, Generic, TypeVar
 from msgspec import Meta, Struct
 
 BATCH_PATH = "/internal/v1/batch"
+MAX_BATCH_OPERATIONS = 512
 MAX_BATCH_BYTES = 64 * 2**20  # one operation may be a whole publish batch, or the largest stored response
 
 Digest = Annotated[bytes, Meta(min_length=16, max_length=16)]

@@ -1,0 +1,75 @@
+"""Runs a batch: operations that can share a script are grouped, and a failure stays with its group."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Awaitable, Callable, Hashable, Sequence
+from typing import Any
+
+from prometheus_client import Counter
+
+from semel_core.store import queues
+from semel_core.store.records import RecordOperation
+from semel_core.store.wire import Failure, Operation, Result
+from semel_store import records
+from semel_store.backend import Backend, BackendError
+from semel_store.catalog import Catalogs
+from semel_store.queues import delivery, publishing
+
+OPERATIONS = Counter("semel_store_operations", "Operations that gateways and sinks have sent.")
+FAILURES = Counter("semel_store_operation_failures", "Operations that Redis did not confirm.")
+
+RECORDS = "records"
+
+
+class Store:
+    def __init__(self, backend: Backend) -> None:
+        self._backend = backend
+        self._catalogs = Catalogs(backend)
+        self._handlers: dict[type, Callable[[Backend, Any], Awaitable[Result]]] = {
+            queues.Exchange: delivery.exchange,
+            queues.Retime: delivery.retime,
+            queues.Survey: delivery.survey,
+            queues.Inspect: delivery.inspect,
+            queues.Resume: delivery.resume,
+            queues.ListDeadLetters: delivery.list_dead_letters,
+            queues.Redrive: delivery.redrive,
+            queues.Tidy: self._tidy,
+        }
+
+    async def run(self, operations: Sequence[Operation[Any]]) -> Sequence[Result | None]:
+        OPERATIONS.inc(len(operations))
+        groups: dict[Hashable, list[int]] = defaultdict(list)
+        for index, operation in enumerate(operations):
+            groups[_group_of(operation, index)].append(index)
+        if len(groups) == 1:
+            return await self._run_group(list(operations))
+        answers = await asyncio.gather(*(self._run_group([operations[n] for n in group]) for group in groups.values()))
+        results: list[Result | None] = [None] * len(operations)
+        for group, answer in zip(groups.values(), answers, strict=True):
+            for index, result in zip(group, answer, strict=True):
+                results[index] = result
+        return results
+
+    async def _run_group(self, group: list[Any]) -> Sequence[Result]:
+        first = group[0]
+        try:
+            if isinstance(first, RecordOperation):
+                return await records.apply(self._backend, group)
+            if isinstance(first, queues.Publish):
+                return await publishing.publish(self._backend, self._catalogs, group)
+            return [await self._handlers[type(first)](self._backend, first)]
+        except BackendError as error:
+            FAILURES.inc(len(group))
+            return [Failure(str(error))] * len(group)
+
+    async def _tidy(self, _: Backend, operation: queues.Tidy) -> queues.Done:
+        await self._catalogs.tidy(operation.resource, operation.window_ms)
+        return queues.Done()
+
+
+def _group_of(operation: Operation[Any], index: int) -> Hashable:
+    if isinstance(operation, RecordOperation):
+        return RECORDS
+    if isinstance(operation, queues.Publish):
+        return operation.resource, operation.max_backlog_bytes, operation.window_ms
+    return index

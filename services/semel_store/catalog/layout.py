@@ -1,0 +1,83 @@
+"""Which buckets a catalog has, and how that changes with time. No I/O.
+
+Ids are fields of small hashes, which Redis packs tightly. A bucket is a fixed number of such shards, and only the
+newest bucket takes ids. Buckets are counted, not named by time, so no step of the clock can reopen a sealed one.
+"""
+
+import msgspec
+from msgspec.structs import replace
+
+FORMAT = 1
+BUCKETS_PER_WINDOW = 24  # so ids outlive the window by a twelfth at most
+IDS_PER_SHARD = 64  # on average, when full: the fullest shard stays under Redis's packing limit of 128
+MIN_SHARDS = 32  # leaves room for the last script's rows, which may overfill a bucket
+MAX_SHARDS = 2**16
+GROWTH = 4  # for the bucket after one that filled up early
+
+
+class Bucket(msgspec.Struct, frozen=True):
+    number: int
+    shards: int
+    seal: str = ""  # random, so that a bucket sealed again after a failover is told from what it was
+    ids: int = 0  # this and the rest are set by the seal
+    sealed_age: int = 0
+    sealed_at: int = 0
+
+    @property
+    def capacity(self) -> int:
+        return self.shards * IDS_PER_SHARD
+
+
+class Layout(msgspec.Struct, frozen=True):
+    format: int
+    shape: str  # random, and new whenever the buckets change
+    age: int  # milliseconds that the catalog has seen pass: a clock that never steps back or far ahead
+    seen_at: int
+    watermark: int  # an id first sent before this may have been forgotten
+    opened_age: int
+    buckets: tuple[Bucket, ...]  # the open one first
+    garbage: tuple[Bucket, ...] = ()  # collected, with shards still to delete
+
+    def shards_to_probe(self, message_id: bytes) -> list[tuple[int, int]]:
+        spread = int.from_bytes(message_id[:4])
+        return [(bucket.number, spread % bucket.shards) for bucket in self.buckets]
+
+
+def first_layout(now: int, window: int, token: str) -> Layout:
+    return Layout(FORMAT, token, 0, now, now - window, 0, (Bucket(0, MIN_SHARDS),))
+
+
+def advance(layout: Layout, *, room: int, now: int, window: int, token: str) -> Layout:
+    """The layout at `now`, given the room left in the open bucket."""
+    span = window // BUCKETS_PER_WINDOW
+    # A long gap may be a step of the clock. It counts for one bucket's span, and ids stay longer if it was real.
+    step = min(max(now - layout.seen_at, 0), span)
+    age = layout.age + step
+    newest, *sealed = layout.buckets
+    ids = newest.capacity - room
+
+    opened_age = layout.opened_age if ids else age
+    if room <= 0 or (ids and age - opened_age >= span):
+        sealed.insert(0, replace(newest, seal=token, ids=ids, sealed_age=age, sealed_at=now))
+        newest, opened_age = Bucket(newest.number + 1, _shards_after(newest, ids)), age
+
+    # One span more than the window, since one step of the clock may have aged them by that much.
+    collected = tuple(bucket for bucket in sealed if age - bucket.sealed_age >= window + span)
+    buckets = (newest, *(bucket for bucket in sealed if bucket not in collected))
+    reached = max([layout.watermark + step, *(bucket.sealed_at for bucket in collected)])
+    return replace(
+        layout,
+        shape=layout.shape if buckets == layout.buckets else token,
+        age=age,
+        seen_at=now,
+        watermark=max(layout.watermark, min(reached, now - window)),
+        opened_age=opened_age,
+        buckets=buckets,
+        garbage=layout.garbage + collected,
+    )
+
+
+def _shards_after(bucket: Bucket, ids: int) -> int:
+    """Enough for half as many ids again as the last bucket took."""
+    wanted = bucket.shards * GROWTH if ids >= bucket.capacity else ids * 3 // 2 // IDS_PER_SHARD
+    return min(max(wanted, MIN_SHARDS), MAX_SHARDS)

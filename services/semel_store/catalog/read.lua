@@ -1,0 +1,8 @@
+-- KEYS: the catalog's state, a hash of
+--   layout     the buckets, as JSON
+--   shape      the layout's token, which a publish must know
+--   watermark  the layout's, where a publish can read it cheaply
+--   room       how many more ids the open bucket takes
+-- Returns {now, layout, room}.
+
+return {now, unpack(call('HMGET', KEYS[1], 'layout', 'room'))}

@@ -1,0 +1,21 @@
+"""The names of a sink's Redis keys."""
+
+from functools import lru_cache
+
+QUEUE_PARTS = (
+    "state", "messages", "pending", "ready", "leases", "sleeping", "dead", "failing", "progress", "last", "successors",
+)  # fmt: skip
+
+
+def sink_key(sink: str, part: str) -> str:
+    return f"semel:sink:{{{sink}}}:{part}"
+
+
+@lru_cache(maxsize=4096)
+def queue_keys(sink: str) -> tuple[str, ...]:
+    """In the order that `queue.lua` expects."""
+    return tuple(sink_key(sink, part) for part in QUEUE_PARTS)
+
+
+def shard_key(sink: str, bucket: int, shard: int) -> str:
+    return sink_key(sink, f"ids:{bucket}:{shard}")

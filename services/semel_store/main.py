@@ -1,0 +1,29 @@
+"""Starts the store."""
+
+import asyncio
+from pathlib import Path
+
+from semel_core.server import Listen, serve
+from semel_core.tasks import beside
+from semel_core.tokens import Access
+from semel_store.api import Api
+from semel_store.backend import Backend
+from semel_store.batches import Store
+
+
+async def run(*, redis_url: str, listen: Listen, root_key_file: Path | None, stop: asyncio.Event) -> None:
+    access = Access(root_key_file, loopback=listen.is_loopback)
+    backend = Backend(redis_url)
+
+    async def ready() -> bool:
+        return backend.ready
+
+    try:
+        await backend.check()
+        await beside(
+            serve(Api(Store(backend), access), listen, stop=stop, ready=ready, config=dict),
+            backend.watch(),
+            access.follow_key_file(),
+        )
+    finally:
+        await backend.close()

@@ -1,0 +1,74 @@
+"""The queue operations that follow publishing: leasing, settling, re-timing and recovery."""
+
+import os
+
+import msgspec
+
+from semel_core.store import queues
+from semel_core.store.queues import LEASE_MS, MAX_SCRIPT_ROWS, Clock
+from semel_store.backend import Argument, Backend, Script
+from semel_store.keys import queue_keys, sink_key
+
+EXCHANGE = Script("queues/queue.lua", "queues/settle.lua", "queues/exchange.lua")
+RETIME = Script("queues/queue.lua", "queues/retime.lua")
+INSPECT = Script("queues/queue.lua", "queues/inspect.lua")
+RESUME = Script("queues/queue.lua", "queues/resume.lua")
+DEAD_LETTERS = Script("queues/queue.lua", "queues/dead_letters.lua")
+REDRIVE = Script("queues/queue.lua", "queues/redrive.lua")
+
+MAX_SCRIPT_BYTES = 4 * 2**20  # of payloads that one script copies, which keeps it to milliseconds
+LEASE_TOKEN_BYTES = 8
+
+
+async def exchange(backend: Backend, op: queues.Exchange) -> queues.Leased:
+    report = op.report
+    terms = {
+        "delivered": len(report.delivered),
+        "renew": len(report.renew),
+        "hold_ms": report.hold_ms,
+        "outages": report.outages,
+        "max_messages": op.max_messages,
+        "max_bytes": min(op.max_bytes, MAX_SCRIPT_BYTES),
+        "max_rows": MAX_SCRIPT_ROWS,
+        "lease_ms": LEASE_MS,
+    }
+    args: list[Argument] = [msgspec.json.encode(op.settings), msgspec.json.encode(terms), os.urandom(LEASE_TOKEN_BYTES)]
+    args += report.delivered + report.renew
+    for message in report.undelivered:
+        args += message.lease, int(message.fate), message.due, message.epoch, message.progress
+    reply = await backend.run(EXCHANGE, queue_keys(op.resource), args)
+    clock, leases, envelopes, progress, lost, wake_in_ms, failing, retime = reply
+    return queues.Leased(Clock(*clock), leases, envelopes, progress, lost, wake_in_ms, bool(failing), bool(retime))
+
+
+async def retime(backend: Backend, op: queues.Retime) -> queues.SleeperPage:
+    args: list[Argument] = [op.digest, op.bookmark]
+    for sleeper in op.retimed:
+        args += sleeper.id, sleeper.old_due, sleeper.new_due
+    clock, sleepers, bookmark = await backend.run(RETIME, queue_keys(op.resource), args)
+    return queues.SleeperPage(Clock(*clock), [queues.Sleeper(*sleeper) for sleeper in sleepers], bookmark.decode())
+
+
+async def survey(backend: Backend, op: queues.Survey) -> queues.Done:
+    return queues.Done(await backend.command("ZCARD", sink_key(op.resource, "pending")))
+
+
+async def inspect(backend: Backend, op: queues.Inspect) -> queues.QueueStatus:
+    stopped, *rest = await backend.run(INSPECT, queue_keys(op.resource), [])
+    return queues.QueueStatus(bool(stopped), *rest)
+
+
+async def resume(backend: Backend, op: queues.Resume) -> queues.Done:
+    await backend.run(RESUME, queue_keys(op.resource), [])
+    return queues.Done()
+
+
+async def list_dead_letters(backend: Backend, op: queues.ListDeadLetters) -> queues.DeadLetterPage:
+    args = [op.after_sequence, op.limit, MAX_SCRIPT_BYTES]
+    letters, more = await backend.run(DEAD_LETTERS, queue_keys(op.resource), args)
+    return queues.DeadLetterPage([queues.DeadLetter(*letter) for letter in letters], bool(more))
+
+
+async def redrive(backend: Backend, op: queues.Redrive) -> queues.Redriven:
+    args: list[Argument] = [op.through_sequence, MAX_SCRIPT_ROWS, MAX_SCRIPT_BYTES, *op.ids]
+    return queues.Redriven(*await backend.run(REDRIVE, queue_keys(op.resource), args))

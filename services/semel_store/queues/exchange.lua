@@ -1,0 +1,147 @@
+-- A replica's turn with a queue: it shows its settings, settles and renews its leases, and takes new ones.
+--
+-- KEYS: the queue's
+-- ARGV: the settings as JSON, the terms as JSON, a random token, the delivered leases, the leases to renew,
+--       then for each undelivered message its lease, fate, due time, epoch and progress
+-- Returns {clock, leases, envelopes, progress, lost leases, wake_in, failing, retime}.
+
+local SHOW_MS = 10 * 1000 -- how often the time that settings were last shown is worth a write
+local FORGET_MS = 150 * 1000 -- settings that no replica shows for this long give way even to older ones
+local OUTAGE_MESSAGES = 32 -- this many in a row whose first attempt failed mean that the receiver is down
+local NEVER = -1
+
+local settings, terms, token = cjson.decode(ARGV[1]), cjson.decode(ARGV[2]), ARGV[3]
+
+local next_argument = 4
+local function take(count)
+  next_argument = next_argument + count
+  return {unpack(ARGV, next_argument - count, next_argument - 1)}
+end
+
+-- Returns whether this replica's settings are the ones in force.
+local function show_settings()
+  if state.settings ~= ARGV[1] then
+    local known = state.settings ~= '' and cjson.decode(state.settings)
+    local outdated = known and (settings.created < known.created
+      or settings.created == known.created and settings.generation < known.generation)
+    if outdated and now - state.shown_at < FORGET_MS then return false end
+    state.settings, state.suspended = ARGV[1], settings.suspended and 1 or 0
+    if known and known.digest ~= settings.digest then
+      state.outages = 0
+      if state.stopped == 1 then resume() else start_retiming() end
+    end
+    state.shown_at = now
+  end
+  if math.abs(now - state.shown_at) > SHOW_MS then state.shown_at = now end
+  return true
+end
+
+local function settle(current)
+  local delivered = take(terms.delivered)
+  acknowledge(delivered)
+  local lost = renew(take(terms.renew), terms.lease_ms)
+  while next_argument <= #ARGV do
+    local lease, fate, due, epoch, progress = unpack(take(5))
+    fate = tonumber(fate)
+    -- What was decided before an edit or a resumption is decided again, at the next lease.
+    if not current or tonumber(epoch) ~= state.epoch then fate, due = SLEEP, 0 end
+    put_back(lease, fate, due, progress)
+  end
+  if terms.hold_ms > 0 then state.held_until = math.max(state.held_until, now + terms.hold_ms) end
+  state.outages = #delivered > 0 and 0 or math.min(state.outages + terms.outages, OUTAGE_MESSAGES)
+  return lost
+end
+
+-- The rate limit is a virtual schedule: `rate_at` is when the next attempt would be due if none came early.
+local function rate_allowance()
+  local interval, burst = settings.rate_interval_ms, settings.rate_burst
+  if interval == 0 then return math.huge, 0 end
+  state.rate_at = math.min(state.rate_at, now + interval * burst)
+  local ahead = math.max(0, state.rate_at - now)
+  return math.floor(burst - ahead / interval), ahead - interval * (burst - 1)
+end
+
+local leases, envelopes, progress, scored = {}, {}, {}, {}
+local byte_room = terms.max_bytes
+
+-- Leases from the front of `ids` while there is room, and returns how many.
+local function lease(ids)
+  local runs_out = tostring(now + terms.lease_ms)
+  for n, id in ipairs(ids) do
+    if byte_room <= 0 then return n - 1 end
+    local value = call('HGET', MESSAGES, id)
+    local _, ordering_key, envelope_at = decode_message(value)
+    local made = make_lease(id, token, #value, ordering_key)
+    leases[#leases + 1], envelopes[#envelopes + 1] = made, string.sub(value, envelope_at)
+    push(scored, runs_out, made)
+    byte_room = byte_room - #value
+  end
+  return #ids
+end
+
+local function lease_retries(most)
+  local ids = call('ZRANGE', SLEEPING, '-inf', now, 'BYSCORE', 'LIMIT', 0, most)
+  ids = {unpack(ids, 1, lease(ids))}
+  for n, account in ipairs(call_with('HMGET', PROGRESS, ids)) do progress[n] = account or '' end
+  call_with('ZREM', SLEEPING, ids)
+end
+
+local function lease_new(most)
+  local count = most > 0 and lease(call('LRANGE', READY, 0, most - 1)) or 0
+  if count > 0 then call('LTRIM', READY, count, -1) end
+end
+
+-- While the receiver is down, one message at a time finds out whether it is back. Retries go first, so that
+-- few new messages spend their budget. A new one is taken from the far end, past any run of poison messages.
+local function lease_probe()
+  local has_new = call('EXISTS', READY) == 1
+  if not has_new or now - state.probed_new_at < settings.new_probe_interval_ms then lease_retries(1) end
+  if #leases == 0 and has_new and lease(call('LRANGE', READY, -1, -1)) == 1 then
+    call('RPOP', READY)
+    state.probed_new_at = now
+  end
+  if #leases > 0 then state.probed_at = now end
+end
+
+local function probe_wait()
+  if state.outages < OUTAGE_MESSAGES then return 0 end
+  state.probed_at = math.min(state.probed_at, now)
+  return state.probed_at + settings.probe_interval_ms - now
+end
+
+local function lease_within_limits()
+  local most = math.min(terms.max_messages, settings.max_in_flight - call('ZCARD', LEASES), (rate_allowance()))
+  if most <= 0 or probe_wait() > 0 then return end
+  if state.outages >= OUTAGE_MESSAGES then
+    lease_probe()
+  else
+    lease_retries(most)
+    lease_new(most - #leases)
+  end
+  call_with('ZADD', LEASES, scored)
+  if #leases > 0 and settings.rate_interval_ms > 0 then
+    state.rate_at = math.max(state.rate_at, now) + #leases * settings.rate_interval_ms
+  end
+end
+
+local function wake_in()
+  if state.stopped == 1 or state.suspended == 1 then return NEVER end
+  local wait = 0
+  if call('EXISTS', READY) == 0 then
+    local due = call('ZRANGE', SLEEPING, 0, 0, 'WITHSCORES')[2]
+    if not due then return NEVER end
+    wait = due - now
+  end
+  if call('ZCARD', LEASES) >= settings.max_in_flight then return NEVER end
+  local _, rate_wait = rate_allowance()
+  return math.ceil(math.max(0, wait, rate_wait, probe_wait(), state.held_until - now))
+end
+
+local current = show_settings()
+local lost = settle(current)
+reclaim_lapsed(terms.max_rows)
+if current and not is_paused() then lease_within_limits() end
+local wait = current and wake_in() or NEVER
+save_state()
+local retime = current and state.retime_cursor ~= ''
+return {clock(), leases, envelopes, progress, lost, wait, call('EXISTS', FAILING), retime and 1 or 0}

@@ -1,0 +1,124 @@
+-- How a sink's queue is stored. Every queue script gets these keys first, and they share a slot:
+--
+--   state       hash: the format, counters, pauses and the settings in force
+--   messages    hash, id -> a header (below), the ordering key and the envelope
+--   pending     set of unacknowledged ids, scored by sequence
+--   ready       list of ids that have not been leased yet
+--   leases      set of leases, scored by when they run out
+--   sleeping    set of ids that wait for a retry, scored by when it is due
+--   dead        set of dead letters' ids, scored by sequence
+--   failing     set of pending ids whose last attempt failed, scored by sequence
+--   progress    hash, id -> the sink's account of its attempts
+--   last        hash, ordering key -> the newest pending id with it
+--   successors  hash, id -> the id that waits behind it
+--
+-- A message is in exactly one of ready, leases, sleeping and dead, or is the successor of another.
+
+local STATE, MESSAGES, PENDING, READY, LEASES, SLEEPING, DEAD, FAILING, PROGRESS, LAST, SUCCESSORS = unpack(KEYS, 1, 11)
+local FORMAT = 1
+local HEADER, HEADER_BYTES = '>BI6B', 8 -- format, published_at, the ordering key's length
+
+local state = {
+  format = FORMAT, sequence = 0, bytes = 0,
+  settings = '', shown_at = 0,
+  stopped = 0, suspended = 0, held_until = 0, paused_since = 0, paused_ms = 0, epoch = 0,
+  rate_at = 0, outages = 0, probed_at = 0, probed_new_at = 0,
+  retime_pass = 0, retime_cursor = '',
+}
+local stored = {}
+do
+  local fields = call('HGETALL', STATE)
+  for at = 1, #fields, 2 do
+    local name, value = fields[at], fields[at + 1]
+    state[name] = type(state[name]) == 'number' and tonumber(value) or value
+  end
+  if state.format ~= FORMAT then error('this queue has format ' .. state.format .. ', which a newer Semel wrote') end
+  for name, value in pairs(state) do stored[name] = value end
+end
+
+-- Redis commands take no empty lists.
+local function call_with(command, key, values)
+  if #values == 0 then return {} end
+  return call(command, key, unpack(values))
+end
+
+local function push(list, first, second)
+  local length = #list
+  list[length + 1], list[length + 2] = first, second
+end
+
+local function is_paused()
+  return state.stopped == 1 or state.suspended == 1 or state.held_until > now
+end
+
+local function paused_ms()
+  if state.paused_since == 0 then return state.paused_ms end
+  local ended_at = (stored.stopped == 1 or stored.suspended == 1) and now or math.min(now, stored.held_until)
+  return state.paused_ms + math.max(0, ended_at - state.paused_since)
+end
+
+-- A pause that ran out by itself is closed before this script can begin another.
+if not is_paused() then state.paused_ms, state.paused_since = paused_ms(), 0 end
+
+-- Writes only what changed, so that a look at an idle queue costs no fsync.
+local function save_state()
+  if not is_paused() then state.paused_ms, state.paused_since = paused_ms(), 0
+  elseif state.paused_since == 0 then state.paused_since = now end
+  local changed = {}
+  for name, value in pairs(state) do
+    if stored[name] ~= value then push(changed, name, value) end
+  end
+  if #changed > 0 then call('HSET', STATE, 'format', FORMAT, unpack(changed)) end
+end
+
+local function clock()
+  return {now, paused_ms(), state.epoch}
+end
+
+local function start_retiming()
+  state.retime_pass = state.retime_pass + 1
+  state.retime_cursor = call('EXISTS', SLEEPING) == 1 and '0' or ''
+end
+
+local function resume()
+  state.stopped, state.held_until, state.outages, state.epoch = 0, 0, 0, state.epoch + 1
+  start_retiming()
+end
+
+local function encode_message(ordering_key, envelope)
+  return struct.pack(HEADER, FORMAT, now, #ordering_key) .. ordering_key .. envelope
+end
+
+-- Returns when it was published, its ordering key, and where its envelope starts.
+local function decode_message(value)
+  local _, published_at, length = struct.unpack(HEADER, value)
+  return published_at, string.sub(value, HEADER_BYTES + 1, HEADER_BYTES + length), HEADER_BYTES + length + 1
+end
+
+-- Gives stored messages their sequences, and queues each one that no other with its ordering key is ahead of.
+local function enqueue(ids, ordering_keys)
+  local pending, ready = {}, {}
+  for n, id in ipairs(ids) do
+    push(pending, state.sequence + n, id)
+    local ordering_key, ahead = ordering_keys[n], false
+    if ordering_key ~= '' then
+      ahead = call('HGET', LAST, ordering_key)
+      call('HSET', LAST, ordering_key, id)
+    end
+    if ahead then call('HSET', SUCCESSORS, ahead, id) else push(ready, id) end
+  end
+  state.sequence = state.sequence + #ids
+  call_with('ZADD', PENDING, pending)
+  call_with('RPUSH', READY, ready)
+end
+
+local function let_successor_go(id, ordering_key)
+  if ordering_key == '' then return end
+  local successor = call('HGET', SUCCESSORS, id)
+  if successor then
+    call('HDEL', SUCCESSORS, id)
+    call('RPUSH', READY, successor)
+  else
+    call('HDEL', LAST, ordering_key)
+  end
+end

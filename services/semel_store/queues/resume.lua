@@ -1,0 +1,4 @@
+-- KEYS: the queue's
+
+resume()
+save_state()

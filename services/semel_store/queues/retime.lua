@@ -1,0 +1,36 @@
+-- Walks the sleeping retries a page at a time, so that the sink can time them by its new settings.
+--
+-- KEYS: the queue's
+-- ARGV: the settings' digest, the bookmark of the page that was timed, then each id with its old and new due time
+-- Returns {clock, sleepers, the next page's bookmark}. A bookmark is the pass and the cursors around the page.
+
+local PAGE = 200
+
+local function page()
+  if state.settings == '' or cjson.decode(state.settings).digest ~= ARGV[1] then return {}, '' end
+
+  local pass, from, to = string.match(ARGV[2], '^(%d+) (%d+) (%d+)$')
+  if tonumber(pass) == state.retime_pass then
+    for at = 3, #ARGV, 3 do
+      -- One that has been attempted meanwhile has a newer time already.
+      if tonumber(call('ZSCORE', SLEEPING, ARGV[at])) == tonumber(ARGV[at + 1]) then
+        call('ZADD', SLEEPING, ARGV[at + 2], ARGV[at])
+      end
+    end
+    -- The cursor moves only now, so a replica that dies with a page loses none.
+    if from == state.retime_cursor then state.retime_cursor = to ~= '0' and to or '' end
+  end
+  if state.retime_cursor == '' then return {}, '' end
+
+  local cursor, found = unpack(call('ZSCAN', SLEEPING, state.retime_cursor, 'COUNT', PAGE))
+  local sleepers = {}
+  for at = 1, #found, 2 do
+    local account = call('HGET', PROGRESS, found[at])
+    if account then push(sleepers, {found[at], tonumber(found[at + 1]), account}) end
+  end
+  return sleepers, table.concat({state.retime_pass, state.retime_cursor, cursor}, ' ')
+end
+
+local sleepers, bookmark = page()
+save_state()
+return {clock(), sleepers, bookmark}

@@ -1,0 +1,66 @@
+-- What becomes of leased messages. A lease is the message's id, the exchange's random token, the message's
+-- size and its ordering key: enough to settle it without reading its payload, and of no use once it has been reclaimed.
+
+local LEASE = '>c16c8I4'
+local SLEEP, DEAD_LETTER, STOP = 0, 1, 2
+
+local function make_lease(id, token, size, ordering_key)
+  return struct.pack(LEASE, id, token, size) .. ordering_key
+end
+
+local function open_lease(lease)
+  local id, _, size, at = struct.unpack(LEASE, lease)
+  return id, size, string.sub(lease, at)
+end
+
+local function acknowledge(leases)
+  local held, ids = call_with('ZMSCORE', LEASES, leases), {}
+  for n, lease in ipairs(leases) do
+    if held[n] then
+      local id, size, ordering_key = open_lease(lease)
+      ids[#ids + 1] = id
+      state.bytes = state.bytes - size
+      let_successor_go(id, ordering_key)
+    end
+  end
+  call_with('ZREM', LEASES, leases)
+  call_with('ZREM', PENDING, ids)
+  call_with('ZREM', FAILING, ids)
+  call_with('HDEL', PROGRESS, ids)
+  call_with('HDEL', MESSAGES, ids)
+end
+
+local function put_back(lease, fate, due, progress)
+  if call('ZREM', LEASES, lease) == 0 then return end
+  local id, _, ordering_key = open_lease(lease)
+  local sequence = call('ZSCORE', PENDING, id)
+  if progress ~= '' then
+    call('HSET', PROGRESS, id, progress)
+    call('ZADD', FAILING, sequence, id)
+  end
+  if fate == DEAD_LETTER then
+    call('ZADD', DEAD, sequence, id)
+    call('ZREM', PENDING, id)
+    call('ZREM', FAILING, id)
+    let_successor_go(id, ordering_key)
+  else
+    call('ZADD', SLEEPING, due, id)
+    if fate == STOP then state.stopped = 1 end
+  end
+end
+
+-- Returns the leases that are gone.
+local function renew(leases, lease_ms)
+  local held, renewed, lost = call_with('ZMSCORE', LEASES, leases), {}, {}
+  for n, lease in ipairs(leases) do
+    if held[n] then push(renewed, now + lease_ms, lease) else push(lost, lease) end
+  end
+  call_with('ZADD', LEASES, renewed)
+  return lost
+end
+
+local function reclaim_lapsed(most)
+  for _, lease in ipairs(call('ZRANGE', LEASES, '-inf', now, 'BYSCORE', 'LIMIT', 0, most)) do
+    put_back(lease, SLEEP, 0, '')
+  end
+end
