@@ -1,0 +1,165 @@
+"""Holding claims: taking one, renewing it, and telling the store how it ended, however long that takes."""
+
+import asyncio
+import contextlib
+import os
+import time
+from collections import deque
+from typing import NamedTuple
+
+import msgspec
+import structlog
+
+from semel_core.resources.policy import PolicyDynamic
+from semel_core.store import records
+from semel_core.store.client import StoreClient, StoreUnavailable
+from semel_core.store.records import Outcome, Verdict
+from semel_gateway.metrics import Metrics
+from semel_gateway.sealing import Seal
+
+log = structlog.get_logger()
+
+MARGIN_SECONDS = 2.0  # a claim outlasts upstreamTimeout by this much, and is renewed once it has less left
+RENEWAL_SECONDS = 2 * MARGIN_SECONDS
+TICK_SECONDS = 0.25  # between renewals, and between tries to reach the store; several fit in the margin
+MAX_NOTE_PATH_BYTES = 2048  # the store takes a note of 4 KiB
+
+# What waits for the store shares one budget. As it fills, the least valuable is turned away first.
+UNCONFIRMED_BUDGET_BYTES = 8 * 2**20  # endings of claims that most likely never landed
+RESPONSE_BUDGET_BYTES = 24 * 2**20  # whole responses; beyond it only their statuses, so that retries get a 410
+TOTAL_BUDGET_BYTES = 32 * 2**20
+ENDING_OVERHEAD_BYTES = 1024  # the objects around each ending
+MAX_RESENDS = 256  # at a time, so that new claims do not queue behind the whole backlog
+
+Ending = records.Complete | records.Abandon | records.Release
+
+_encode = msgspec.msgpack.Encoder().encode
+
+
+class Claim:
+    """One request's attempt to own a key."""
+
+    __slots__ = ("address", "confirmed", "lapses_at", "operation")
+
+    def __init__(
+        self, resource: str, seal: Seal, identified_by: bytes, policy: PolicyDynamic, key: str, method: str, path: bytes
+    ) -> None:
+        self.address = (resource, seal.key, seal.caller, os.urandom(16))  # how each of its operations begins
+        self.operation = records.Claim(
+            *self.address,
+            seal.request,
+            identified_by,
+            int((policy.upstream_timeout + MARGIN_SECONDS) * 1000),
+            round(policy.retention * 1000),
+            policy.on_unknown_outcome == "Reexecute",
+            _encode((key, method, path[:MAX_NOTE_PATH_BYTES].decode("latin-1"))),
+        )
+        self.confirmed = False
+        self.lapses_at = 0.0  # on our clock, and never later than on the store's
+
+    @property
+    def send_by(self) -> float | None:
+        """After this the key may soon be someone else's, so the request must not start."""
+        return self.lapses_at - MARGIN_SECONDS / 2 if self.confirmed else None
+
+
+class _Unstored(NamedTuple):
+    claim: Claim
+    ending: Ending
+    size: int
+    useless_at: float  # its record has expired by then
+
+
+class Claims:
+    def __init__(self, store: StoreClient, metrics: Metrics) -> None:
+        self._store = store
+        self._metrics = metrics
+        self._held: set[Claim] = set()
+        self._unstored: deque[_Unstored] = deque()
+        self._unstored_bytes = 0
+        metrics.claims.set_function(lambda: len(self._held))
+        metrics.unstored_bytes.set_function(lambda: self._unstored_bytes)
+
+    async def take(self, claim: Claim) -> Verdict:
+        """Ask for the key. After CLAIMED, and after StoreUnavailable too, the claim must be given an ending."""
+        claim.lapses_at = time.monotonic() + claim.operation.run_ms / 1000
+        verdict = await self._store.call(claim.operation)
+        if verdict.outcome is Outcome.CLAIMED:
+            claim.confirmed = True
+            self._held.add(claim)
+        return verdict
+
+    async def end(self, claim: Claim, ending: Ending) -> None:
+        """Tell the store how the claim ended. If it is away, return all the same, and keep trying."""
+        if claim.confirmed:
+            try:
+                result = await self._store.call(ending, _payload_bytes(ending))
+            except StoreUnavailable as error:
+                log.warning("ending_postponed", key=ending.key.hex(), error=str(error))
+            else:
+                self._forget(claim, ending, stored=result.held)
+                return
+        self.end_later(claim, ending)
+
+    def end_later(self, claim: Claim, ending: Ending) -> None:
+        size = ENDING_OVERHEAD_BYTES + _payload_bytes(ending)
+        if type(ending) is records.Complete and self._unstored_bytes + size > RESPONSE_BUDGET_BYTES:
+            ending.response, size = b"", ENDING_OVERHEAD_BYTES
+        if self._unstored_bytes + size > (TOTAL_BUDGET_BYTES if claim.confirmed else UNCONFIRMED_BUDGET_BYTES):
+            self._forget(claim, ending, stored=False)
+            return
+        useless_at = time.monotonic() + (claim.operation.run_ms + claim.operation.retention_ms) / 1000
+        self._unstored.append(_Unstored(claim, ending, size, useless_at))
+        self._unstored_bytes += size
+
+    async def keep_renewing(self) -> None:
+        while True:
+            await asyncio.sleep(TICK_SECONDS)
+            now = time.monotonic()
+            due = [claim for claim in self._held if claim.lapses_at - now < MARGIN_SECONDS]
+            calls = [self._store.call(records.Renew(*claim.address, int(RENEWAL_SECONDS * 1000))) for claim in due]
+            for claim, result in zip(due, await asyncio.gather(*calls, return_exceptions=True), strict=True):
+                if isinstance(result, BaseException):
+                    continue
+                if result.held:
+                    claim.lapses_at = now + RENEWAL_SECONDS
+                else:
+                    self._held.discard(claim)
+
+    async def keep_storing(self) -> None:
+        while True:
+            if not self._unstored or not await self._resend():
+                await asyncio.sleep(TICK_SECONDS)
+
+    async def drain(self, seconds: float) -> None:
+        """Wait for `keep_storing` to store all that is left."""
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                while self._unstored_bytes:
+                    await asyncio.sleep(TICK_SECONDS)
+        for entry in self._unstored:
+            self._forget(entry.claim, entry.ending, stored=False)
+
+    async def _resend(self) -> bool:
+        """Send the oldest endings again, and say whether all of them landed."""
+        batch = [self._unstored[index] for index in range(min(len(self._unstored), MAX_RESENDS))]
+        calls = [self._store.call(entry.ending, entry.size) for entry in batch]
+        results = await asyncio.gather(*calls, return_exceptions=True)
+        for entry, result in zip(batch, results, strict=True):
+            self._unstored.popleft()
+            if isinstance(result, BaseException) and time.monotonic() < entry.useless_at:
+                self._unstored.append(entry)
+            else:
+                self._unstored_bytes -= entry.size
+                self._forget(entry.claim, entry.ending, stored=isinstance(result, records.Held) and result.held)
+        return not any(isinstance(result, BaseException) for result in results)
+
+    def _forget(self, claim: Claim, ending: Ending, *, stored: bool) -> None:
+        self._held.discard(claim)
+        if not stored and claim.confirmed and type(ending) is records.Complete:
+            self._metrics.answers_lost.inc()
+            log.error("answer_lost", key=ending.key.hex(), status=ending.status)
+
+
+def _payload_bytes(ending: Ending) -> int:
+    return len(ending.response) if type(ending) is records.Complete else 0

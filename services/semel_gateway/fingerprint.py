@@ -1,0 +1,102 @@
+"""When two requests are the same. Stored digests depend on these forms.
+
+A request's head is [method, target, media type, [[parameter, value], ...], [[header, value], ...], form], where
+parameters and headers are sorted by name. The headers are Content-Encoding and the policy's `fingerprintHeaders`.
+`form` says what stands for the body:
+
+    "json"       the text without spacing, members sorted, strings escaped only where they must be, numbers as written
+                 (but -0 as 0)
+    "multipart"  the SHA-256 of each stretch between the boundaries, one after the other
+    "bytes"      the body itself. Whatever cannot be respelled safely and quickly has this form.
+"""
+
+from collections.abc import Iterable
+from hashlib import sha256
+from itertools import accumulate
+
+import msgspec
+from python_multipart.multipart import parse_options_header
+
+from semel_core.asgi import Header
+
+MAX_JSON_BYTES = 2**20  # parsing blocks the event loop, and takes many times the text's memory
+MAX_JSON_DEPTH = 128  # far below the parser's own limit, which varies with the Python version
+MAX_PARTS = 1000  # each costs a step in Python
+MAX_CONTENT_TYPE_BYTES = 1024  # likewise each parameter
+
+_decode_json = msgspec.json.Decoder(float_hook=msgspec.Raw).decode
+_encode_json = msgspec.json.Encoder(order="sorted").encode
+_NOT_PUNCTUATION = bytes(set(range(256)) - set(b'"[]{}:'))
+_DEPTH_STEPS = bytes.maketrans(b"[{]}:", b"\x01\x01\xff\xff\x00")  # as signed bytes
+
+
+class Fingerprinter:
+    def __init__(self, fingerprint_headers: Iterable[str]) -> None:
+        self._names = sorted({b"content-encoding", *(name.lower().encode() for name in fingerprint_headers)})
+
+    def describe(self, method: str, target: bytes, fields: dict[bytes, bytes], body: bytes) -> tuple[object, bytes]:
+        """The head and the body to hash."""
+        media_type, parameters, boundary = _parse_content_type(fields.get(b"content-type", b""))
+        form, respelled = "bytes", None
+        if b"content-encoding" not in fields:
+            if media_type.endswith((b"/json", b"+json")):
+                form, respelled = "json", respell_json(body)
+            elif boundary:
+                form, respelled = "multipart", digest_parts(body, boundary)
+        if respelled is None:
+            form, respelled = "bytes", body
+            if boundary:  # it decides what these bytes mean
+                parameters = sorted([*parameters, (b"boundary", boundary)])
+        headers = [(name, fields[name]) for name in self._names if name in fields]
+        return (method, target, media_type, parameters, headers, form), respelled
+
+
+def _parse_content_type(value: bytes) -> tuple[bytes, list[Header], bytes]:
+    """The media type, the parameters that change its meaning, and the boundary of a multipart type."""
+    if b";" not in value or len(value) > MAX_CONTENT_TYPE_BYTES:
+        return value.lower(), [], b""
+    media_type, parameters = parse_options_header(value)
+    boundary = parameters.pop(b"boundary", b"") if media_type.startswith(b"multipart/") else b""
+    if (charset := parameters.pop(b"charset", b"utf-8").lower()) != b"utf-8":
+        parameters[b"charset"] = charset
+    return media_type.strip(), sorted(parameters.items()), boundary
+
+
+def respell_json(text: bytes) -> bytes | None:
+    """The one spelling of a JSON text; None if it is huge, deep or malformed, or repeats a member."""
+    if len(text) > MAX_JSON_BYTES:
+        return None
+    outline = _outline(text)
+    if len(outline) > MAX_JSON_DEPTH and max(accumulate(memoryview(outline).cast("b"))) > MAX_JSON_DEPTH:
+        return None
+    try:
+        respelled = _encode_json(_decode_json(text))
+    except ValueError:
+        return None
+    # Parsing keeps the last of a repeated member, where the app may take the first. Its colon is then missing.
+    return respelled if respelled == text or len(_outline(respelled)) == len(outline) else None
+
+
+def _outline(text: bytes) -> bytes:
+    """For each bracket, brace and colon outside strings, the step by which it changes the depth."""
+    if b"\\" in text:
+        text = text.replace(b"\\\\", b"").replace(b'\\"', b"")
+    return b"".join(text.translate(_DEPTH_STEPS, _NOT_PUNCTUATION).split(b'"')[::2])
+
+
+def digest_parts(body: bytes, boundary: bytes) -> bytes | None:
+    """Digests of the preamble, each part and the epilogue; None unless every parser would split the body there."""
+    delimiter, view = b"--" + boundary, memoryview(body)
+    digests, start = [], 0
+    for _ in range(MAX_PARTS + 1):
+        found = body.find(delimiter, start)
+        if found < 0 or (found > 0 and not body.endswith(b"\r\n", start, found)):
+            return None
+        digests.append(sha256(view[start:found]).digest())
+        start = found + len(delimiter)
+        if body.startswith(b"--", start):
+            epilogue = body[start + 2 :].removesuffix(b"\r\n")
+            return None if delimiter in epilogue else b"".join([*digests, sha256(epilogue).digest()])
+        if not body.startswith(b"\r\n", start):
+            return None
+    return None

@@ -1,0 +1,107 @@
+"""Puts a gateway together, and runs it until it is told to stop."""
+
+import asyncio
+from pathlib import Path
+
+import structlog
+
+from semel_core.config import PolicyFolder
+from semel_core.errors import SemelError
+from semel_core.http import Pool, split_url
+from semel_core.server import Listen, serve
+from semel_core.store.client import StoreClient
+from semel_gateway.app import Gateway
+from semel_gateway.claims import Claims
+from semel_gateway.metrics import Metrics
+from semel_gateway.protect import Protector
+
+log = structlog.get_logger()
+
+# An app that closes an idle connection just as a request is written looks like an unknown outcome.
+# Common servers keep one for two seconds or more.
+UPSTREAM_IDLE_SECONDS = 1.0
+STOP_STORING_SECONDS = 20.0  # how long a stopping gateway waits for an absent store; Kubernetes allows 30 by default
+TOKEN_RELOAD_SECONDS = 1.0
+
+
+async def run(
+    *,
+    config_dir: Path,
+    store_url: str,
+    store_token_file: Path | None,
+    store_token: str | None,
+    upstream_url: str,
+    listen: Listen,
+    stop: asyncio.Event,
+) -> None:
+    folder = PolicyFolder(config_dir)
+    config = folder.current
+    token = _StoreToken(store_token_file, store_token)
+    store = StoreClient(store_url, lambda: token.value)
+    upstream = _upstream_pool(upstream_url)
+    metrics = Metrics(config)
+    claims = Claims(store, metrics)
+    verifier = None
+    if config.static.scope.jwt:
+        from semel_gateway.jwks import TokenVerifier
+
+        verifier = TokenVerifier(config.static.scope.jwt)
+    gateway = Gateway(config, upstream, Protector(config, upstream, claims, verifier, metrics, stop), metrics)
+
+    async def serve_then_store() -> None:
+        await serve(gateway, listen, stop=stop, config=folder.describe)
+        await claims.drain(STOP_STORING_SECONDS)
+
+    work = [serve_then_store(), folder.follow(gateway.apply), claims.keep_renewing(), claims.keep_storing()]
+    if store_token_file:
+        work.append(token.follow(store_token_file))
+    if verifier:
+        work.append(verifier.keep_refreshing())
+    log.info("gateway_starting", policy=config.resource, port=listen.port, upstream=str(upstream.origin))
+    tasks = [asyncio.create_task(job) for job in work]
+    try:
+        # Only serving ends by itself. If other work fails, the gateway must not go on without it.
+        await next(asyncio.as_completed(tasks))
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.wait(tasks)
+        upstream.close()
+        store.close()
+
+
+def _upstream_pool(url: str) -> Pool:
+    try:
+        origin, target = split_url(url)
+    except ValueError as error:
+        raise SemelError(f"the upstream URL is not usable: {error}") from error
+    if target != b"/":
+        raise SemelError(f"the upstream URL must have no path or query, because requests keep their own: use {origin}")
+    return Pool(origin, max_idle_seconds=UPSTREAM_IDLE_SECONDS)
+
+
+class _StoreToken:
+    """The policy's token. One in a file is read again and again, so that it can be rotated."""
+
+    def __init__(self, file: Path | None, given: str | None) -> None:
+        if file and given:
+            raise SemelError("give the store's token either directly or in a file, not both")
+        self.value = _read_token(file) if file else given and given.strip()
+
+    async def follow(self, file: Path) -> None:
+        while True:
+            await asyncio.sleep(TOKEN_RELOAD_SECONDS)
+            try:
+                self.value = _read_token(file)
+            except SemelError as error:
+                log.warning("store_token_rejected", error=str(error))
+
+
+def _read_token(file: Path) -> str:
+    try:
+        words = file.read_text(encoding="utf-8-sig").split()
+    except (OSError, UnicodeDecodeError) as error:
+        raise SemelError(f"cannot read the store token file {file}: {error}") from error
+    if len(words) != 1:
+        raise SemelError(f"{file} must hold one token and nothing else")
+    return words[0]

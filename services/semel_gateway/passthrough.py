@@ -1,0 +1,88 @@
+"""An unprotected request: streamed both ways, with no limit on its size or time."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterable, AsyncIterator
+
+import structlog
+
+from semel_core.asgi import Receive, Scope, Send
+from semel_core.http import NotSent, OutcomeUnknown, Pool, Response, splice
+from semel_core.server import ClientGone, Exchange
+from semel_gateway import refusals
+from semel_gateway.messages import Request, end_to_end, upgrade_headers
+
+log = structlog.get_logger()
+
+CONNECT_SECONDS = 10.0  # the app is in the same pod; this allows for a few dropped attempts while it is busy
+
+
+async def pass_through(upstream: Pool, scope: Scope, receive: Receive, send: Send, request: Request) -> None:
+    exchange: Exchange = scope["exchange"]
+    body = await _request_body(exchange, receive)
+    if exchange.disconnected:
+        raise ClientGone
+    task = asyncio.current_task()
+    assert task is not None
+    exchange.on_disconnect = task.cancel  # the app then sees the client leave, as it would without a gateway
+    headers = request.headers + upgrade_headers(scope["headers"]) if exchange.wants_upgrade else request.headers
+    try:
+        response = await upstream.request(
+            request.method.encode(),
+            request.target,
+            headers,
+            body,
+            deadline=None,
+            send_by=time.monotonic() + CONNECT_SECONDS,
+            on_interim=exchange.send_interim,
+        )
+    except NotSent as error:
+        log.warning("upstream_unavailable", error=str(error))
+        raise refusals.upstream_unavailable() from error
+    except OutcomeUnknown as error:
+        log.warning("upstream_failed", error=str(error))
+        raise refusals.outcome_unknown() from error
+    with response:
+        headers = end_to_end(response.headers)
+        if response.status != 101:
+            await send({"type": "http.response.start", "status": response.status, "headers": headers})
+            await stream_body(response, exchange, send)
+        elif exchange.wants_upgrade:
+            app_side = response.detach()
+            await splice(exchange.upgrade(headers + upgrade_headers(response.headers)), app_side)
+        else:
+            raise refusals.outcome_unknown()
+
+
+async def stream_body(response: Response, exchange: Exchange, send: Send) -> None:
+    """Send what is left of the app's body. If the app breaks off, so does the gateway."""
+    try:
+        if not response.complete:
+            await send({"type": "http.response.body", "more_body": True})  # the head need not wait for the body
+        while True:
+            chunk, ended = await response.read(0)
+            await send({"type": "http.response.body", "body": chunk, "more_body": not ended})
+            if ended:
+                return
+    except OutcomeUnknown as error:
+        log.warning("upstream_failed", error=str(error))
+        exchange.abort()
+
+
+async def _request_body(exchange: Exchange, receive: Receive) -> bytes | AsyncIterable[bytes]:
+    if exchange.request_length == 0:
+        return b""
+    if exchange.more_body:
+        return _chunks(receive)
+    body: bytes = (await receive()).get("body", b"")  # all there already, which saves the pool a task
+    return body
+
+
+async def _chunks(receive: Receive) -> AsyncIterator[bytes]:
+    more = True
+    while more:
+        message = await receive()
+        if message["type"] != "http.request":
+            raise ClientGone
+        yield message["body"]
+        more = message["more_body"]

@@ -1,0 +1,154 @@
+"""A request with a key: claim it, forward it, store the answer, and only then give the answer."""
+
+import asyncio
+import time
+from typing import TYPE_CHECKING, NamedTuple
+
+import structlog
+
+from semel_core.asgi import Header, Receive, Scope, Send
+from semel_core.config import PolicyConfig
+from semel_core.http import NotSent, OutcomeUnknown, Pool, Response
+from semel_core.resources.policy import PolicyDynamic
+from semel_core.server import BodyBudget, Exchange
+from semel_core.store.client import StoreUnavailable
+from semel_core.store.records import Abandon, Complete, Outcome, Release, Verdict
+from semel_gateway import refusals
+from semel_gateway.claims import Claim, Claims
+from semel_gateway.fingerprint import Fingerprinter
+from semel_gateway.identity import Callers
+from semel_gateway.messages import REPLAYED, Request, end_to_end, frees_key, replayable
+from semel_gateway.metrics import Metrics
+from semel_gateway.passthrough import stream_body
+from semel_gateway.sealing import Seal
+
+if TYPE_CHECKING:
+    from semel_gateway.jwks import TokenVerifier
+
+log = structlog.get_logger()
+
+BODY_BUDGET_BYTES = 32 * 2**20  # for all protected requests together; raised to fit one of maxRequestBytes
+FIRST_POLL_SECONDS = 0.01  # a waiting duplicate asks again after this long, then twice as long each time
+LONGEST_POLL_SECONDS = 0.25
+
+
+class Answer(NamedTuple):
+    outcome: str  # for the metrics
+    status: int
+    headers: list[Header]
+    body: bytes
+    rest: Response | None = None  # of a body that is too large to store
+
+
+class Protector:
+    def __init__(
+        self,
+        config: PolicyConfig,
+        upstream: Pool,
+        claims: Claims,
+        tokens: "TokenVerifier | None",
+        metrics: Metrics,
+        stop: asyncio.Event,
+    ) -> None:
+        self._resource = config.resource
+        self._callers = Callers(config.static)
+        self._fingerprinter = Fingerprinter(config.static.fingerprint_headers)
+        self._upstream = upstream
+        self._claims = claims
+        self._tokens = tokens
+        self._metrics = metrics
+        self._stop = stop
+        self._bodies = BodyBudget(BODY_BUDGET_BYTES)
+
+    async def serve(
+        self, scope: Scope, receive: Receive, send: Send, request: Request, key: str, policy: PolicyDynamic
+    ) -> None:
+        if policy.max_request_bytes > self._bodies.total_bytes:
+            self._bodies.give_back(policy.max_request_bytes - self._bodies.total_bytes)
+            self._bodies.total_bytes = policy.max_request_bytes
+        async with self._bodies.read(scope, receive, policy.max_request_bytes) as body:
+            answer = await self._answer(scope, request, body, key, policy)
+        del body  # a slow reader must not keep memory that the budget has given to others
+        self._metrics.requests(answer.outcome).inc()
+        await send({"type": "http.response.start", "status": answer.status, "headers": answer.headers})
+        await send({"type": "http.response.body", "body": answer.body, "more_body": answer.rest is not None})
+        if answer.rest is not None:
+            with answer.rest:
+                await stream_body(answer.rest, scope["exchange"], send)
+
+    async def _answer(self, scope: Scope, request: Request, body: bytes, key: str, policy: PolicyDynamic) -> Answer:
+        fields = request.fields
+        token_claims = await self._tokens.verify(fields.get(b"authorization", b"")) if self._tokens else None
+        caller, identified_by = self._callers.identify(fields, token_claims)
+        described = self._fingerprinter.describe(request.method, request.target, fields, body)
+        seal = Seal(self._resource, key, caller, *described)
+        claim = Claim(self._resource, seal, identified_by, policy, key, request.method, scope["raw_path"])
+        may_forward_unrecorded = policy.on_store_unavailable == "Forward"
+        try:
+            verdict = await self._claims.take(claim)
+            if verdict.outcome is Outcome.IN_FLIGHT:
+                may_forward_unrecorded = False  # it is known to be a duplicate
+                verdict = await self._wait_for_first(claim, verdict, scope["exchange"], policy.in_flight_wait)
+        except StoreUnavailable as error:
+            log.warning("store_unavailable", error=str(error))
+            if not may_forward_unrecorded:
+                self._claims.end_later(claim, Release(*claim.address))  # the claim may have landed, or may yet
+                raise refusals.store_unavailable() from error
+        else:
+            if verdict.outcome is Outcome.REPLAY and (stored := seal.open(verdict.status, verdict.response)):
+                return Answer("replayed", verdict.status, [*stored[0], REPLAYED], stored[1])
+            if not claim.confirmed and not (verdict.outcome is Outcome.FULL and may_forward_unrecorded):
+                raise refusals.for_verdict(verdict)
+        return await self._execute(claim, seal, request, body, scope["exchange"], policy)
+
+    async def _wait_for_first(self, claim: Claim, verdict: Verdict, exchange: Exchange, seconds: float) -> Verdict:
+        give_up_at, pause = time.monotonic() + seconds, FIRST_POLL_SECONDS
+        while verdict.outcome is Outcome.IN_FLIGHT and (left := give_up_at - time.monotonic()) > 0:
+            await asyncio.sleep(min(pause, left))
+            if exchange.disconnected or self._stop.is_set():
+                break
+            verdict = await self._claims.take(claim)
+            pause = min(2 * pause, LONGEST_POLL_SECONDS)
+        return verdict
+
+    async def _execute(
+        self, claim: Claim, seal: Seal, request: Request, body: bytes, exchange: Exchange, policy: PolicyDynamic
+    ) -> Answer:
+        """Forward the request and end its claim, whether or not the client stays."""
+        started = time.monotonic()
+        try:
+            response = await self._upstream.request(
+                request.method.encode(),
+                request.target,
+                request.headers,
+                body,
+                deadline=started + policy.upstream_timeout,
+                send_by=claim.send_by,
+                on_interim=exchange.send_interim,
+            )
+            if response.status == 101:
+                response.close()  # it was offered no other protocol: reading now fails as an unknown outcome
+            content, whole = await response.read(policy.max_response_bytes)
+        except NotSent as error:
+            log.warning("upstream_unavailable", error=str(error))
+            await self._claims.end(claim, Release(*claim.address))
+            raise refusals.upstream_unavailable() from error
+        except OutcomeUnknown as error:
+            log.error("outcome_unknown", key=seal.key.hex(), error=str(error))
+            await self._claims.end(claim, Abandon(*claim.address))
+            raise refusals.outcome_unknown(timed_out=error.timed_out) from error
+        except BaseException:
+            self._claims.end_later(claim, Abandon(*claim.address))  # or it would be renewed for ever
+            raise
+        self._metrics.upstream_seconds.observe(time.monotonic() - started)
+
+        status, headers = response.status, end_to_end(response.headers)
+        if frees_key(status, headers, policy.release_on_status):
+            outcome = "released"
+            await self._claims.end(claim, Release(*claim.address))
+        else:
+            outcome = "executed" if claim.confirmed else "unrecorded"
+            fits = len(content) <= policy.max_response_bytes
+            sealed = seal.close(status, replayable(headers), content) if fits else b""
+            await self._claims.end(claim, Complete(*claim.address, status, sealed))
+        return Answer(outcome, status, headers, content, None if whole else response)

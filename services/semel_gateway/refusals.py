@@ -1,0 +1,52 @@
+"""The gateway's own answers. They name no internal address: the log has the cause."""
+
+from semel_core.problems import Problem
+from semel_core.store.records import Outcome, Verdict
+
+RETRY_AFTER_SECONDS = 1  # the least that the header can say; most requests and store hiccups are over by then
+
+
+def key_missing(header: str) -> Problem:
+    detail = f"Send the {header} header with a new unique value, such as a UUID, and the same value on every retry."
+    return Problem(400, "key-missing", detail)
+
+
+def upstream_unavailable() -> Problem:
+    return Problem(502, "upstream-unavailable", "The app could not be reached and was sent nothing. Try again.")
+
+
+def outcome_unknown(*, timed_out: bool = False) -> Problem:
+    detail = (
+        "The app was sent the request and gave no whole answer, so it may or may not have acted. "
+        "Find out which before you send the request as a new one."
+    )
+    return Problem(504 if timed_out else 502, "outcome-unknown", detail)
+
+
+def store_unavailable() -> Problem:
+    detail = "The key could not be recorded, so the request was not run. Try again with the same key."
+    return Problem(503, "store-unavailable", detail, retry_after=RETRY_AFTER_SECONDS)
+
+
+def request_in_flight() -> Problem:
+    detail = "The first request with this key is still running. Try again with the same key to get its answer."
+    return Problem(409, "request-in-flight", detail, retry_after=RETRY_AFTER_SECONDS)
+
+
+def for_verdict(verdict: Verdict) -> Problem:
+    """Why a request is neither run nor replayed."""
+    match verdict.outcome:
+        case Outcome.IN_FLIGHT:
+            return request_in_flight()
+        case Outcome.UNKNOWN:
+            return outcome_unknown()
+        case Outcome.KEY_REUSED:
+            return Problem(422, "key-reused", "This key was used for another request. Give each request its own key.")
+        case Outcome.CALLER_CHANGED:
+            detail = "This request has already run, with other credentials. Send those to get its answer."
+            return Problem(422, "caller-changed", detail, originalStatus=verdict.status)
+        case Outcome.REPLAY:
+            detail = "This request has already run, but its answer was too large to keep or cannot be read."
+            return Problem(410, "response-not-stored", detail, originalStatus=verdict.status)
+        case _:
+            return store_unavailable()

@@ -1,0 +1,63 @@
+"""What the store gets to see of a request: digests, and a sealed response. Stored records depend on these formats.
+
+Hashes are taken over MessagePack arrays, whose length prefixes leave no doubt where a part ends:
+
+    C = SHA-512(["semel.caller.1", resource, key, caller])         `caller` is described in identity.py
+    R = SHA-512(["semel.request.1", resource, key, head] + body)   `head` and `body` in fingerprint.py
+
+The store gets C[:16] and R[:16]. The customer's key salts both, so they do not link one caller's records.
+The sealing key is SHA-256(C[32:] + R[32:]). It comes from halves that never leave the gateway, so the digests
+and the customer's key together do not yield it: that takes the caller's identity and the whole request.
+
+A sealed response is the format byte 1, a random 12-byte nonce, and the AES-256-GCM ciphertext and tag of the
+MessagePack array [[[name, value], ...], body]. The format byte and the status (two bytes, big-endian), which is
+stored in the clear, are the associated data.
+"""
+
+import os
+from hashlib import sha256, sha512
+
+import msgspec
+from cryptography.exceptions import InvalidTag
+from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+
+from semel_core.asgi import Header
+from semel_core.store.keys import key_digest
+
+FORMAT = b"\x01"
+NONCE_BYTES = 12
+TAG_BYTES = 16
+CIPHERTEXT_OFFSET = len(FORMAT) + NONCE_BYTES
+
+_encode = msgspec.msgpack.Encoder().encode
+_decode = msgspec.msgpack.Decoder(tuple[list[Header], bytes]).decode
+
+
+class Seal:
+    """The digests of one caller's request under one key, and the means to seal and open its response."""
+
+    __slots__ = ("_cipher", "caller", "key", "request")
+
+    def __init__(self, resource: str, key: str, caller: object, head: object, body: bytes) -> None:
+        caller_hash = sha512(_encode(("semel.caller.1", resource, key, caller))).digest()
+        hasher = sha512(_encode(("semel.request.1", resource, key, head)))
+        hasher.update(body)
+        request_hash = hasher.digest()
+        self.key = key_digest(resource, key)
+        self.caller = caller_hash[:16]
+        self.request = request_hash[:16]
+        self._cipher = AESGCM(sha256(caller_hash[32:] + request_hash[32:]).digest())
+
+    def close(self, status: int, headers: list[Header], body: bytes) -> bytes:
+        nonce = os.urandom(NONCE_BYTES)
+        return FORMAT + nonce + self._cipher.encrypt(nonce, _encode((headers, body)), FORMAT + status.to_bytes(2))
+
+    def open(self, status: int, sealed: bytes) -> tuple[list[Header], bytes] | None:
+        """Headers and body; None if `sealed` is empty, damaged, of an unknown format or another request's."""
+        if not sealed.startswith(FORMAT) or len(sealed) < CIPHERTEXT_OFFSET + TAG_BYTES:
+            return None
+        nonce, ciphertext = sealed[len(FORMAT) : CIPHERTEXT_OFFSET], sealed[CIPHERTEXT_OFFSET:]
+        try:
+            return _decode(self._cipher.decrypt(nonce, ciphertext, FORMAT + status.to_bytes(2)))
+        except InvalidTag:
+            return None
