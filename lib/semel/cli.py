@@ -4,13 +4,14 @@ import sys
 
 import typer
 
-from semel.commands import render, serve
+from semel.commands import local, render, serve, token
 from semel_core.errors import SemelError
 
 app = typer.Typer(
     help="Semel makes HTTP side effects safe to retry.", no_args_is_help=True, pretty_exceptions_enable=False
 )
-app.command()(render.render)
+for command in (local.demo, local.dev, render.render, token.token):
+    app.command()(command)
 app.add_typer(serve.app, name="serve")
 
 

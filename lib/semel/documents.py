@@ -12,7 +12,7 @@ from semel_core.resources.refusals import FieldPath, printable
 
 MAX_FILE_BYTES = 16 * 2**20  # ten times the largest object that Kubernetes stores
 MAX_DEPTH = 100  # libyaml's composer recurses without a limit; other projects' CRDs nest about 40 deep
-MAX_ALIASED_VALUES = 1_000_000  # aliases of aliases can make a tiny file stand for billions of values
+MAX_ALIASED_VALUES = 100_000  # aliases of aliases can make a tiny file stand for billions of values
 MERGE_TAG = "tag:yaml.org,2002:merge"
 
 
@@ -79,8 +79,8 @@ def read_documents(file: Path) -> list[Document]:
             raise SemelError(f"{file}: is over {MAX_FILE_BYTES >> 20} MiB; split it into several files")
         _check_shape(content)
         documents = []
-        loader = Loader(content)
-        while node := loader.get_node():
+        loader = Loader(b"")  # only builds values, from the nodes that are kept for their lines
+        for node in yaml.compose_all(content, Loader):
             if repeats := list(_repeated_keys(node)):
                 raise SemelError("\n".join(f"{file}:{line}: {text}" for line, text in sorted(set(repeats))))
             if (value := loader.construct_document(node)) is not None:
@@ -89,12 +89,24 @@ def read_documents(file: Path) -> list[Document]:
     except OSError as error:
         raise SemelError(f"{file}: {error.strerror}") from None
     except yaml.MarkedYAMLError as error:
-        line = error.problem_mark.line + 1 if error.problem_mark else 1
-        context = f" ({error.context} on line {error.context_mark.line + 1})" if error.context_mark else ""
-        raise SemelError(f"{file}:{line}: not valid YAML: {error.problem}{context}") from None
+        raise SemelError(f"{file}:{_syntax_advice(error, content)}") from None
     except yaml.reader.ReaderError as error:
         line = content.count(b"\n", 0, error.position) + 1
         raise SemelError(f"{file}:{line}: is not UTF-8 text ({error.reason}); save the file as UTF-8") from None
+
+
+def _syntax_advice(error: yaml.MarkedYAMLError, content: bytes) -> str:
+    line = error.problem_mark.line + 1 if error.problem_mark else 1
+    advice = f"{line}: not valid YAML: {error.problem}"
+    if error.context_mark and error.context_mark.line + 1 != line:
+        advice += f" ({error.context} on line {error.context_mark.line + 1})"
+    # The cause may be a character that no editor shows, on this line or the one before.
+    for number, text in list(enumerate(content.splitlines()[:line], 1))[-2:]:
+        if text.lstrip(b" ").startswith(b"\t"):
+            advice += f"; line {number} is indented with a tab"
+        if "\N{NO-BREAK SPACE}".encode() in text:
+            advice += f"; line {number} has a no-break space"
+    return advice
 
 
 def _problem(text: str, mark: Any) -> yaml.MarkedYAMLError:

@@ -108,8 +108,8 @@ class _Reading:
 
 def _without_lists(documents: list[Document]) -> Iterator[Document]:
     for document in documents:
-        value = document.value
-        if isinstance(value, dict) and str(value.get("kind")).endswith("List") and isinstance(value.get("items"), list):
+        # By its items and not its kind, or a misspelt `List` would hide every resource in it.
+        if isinstance(document.value, dict) and isinstance(document.value.get("items"), list):
             yield from _without_lists(document.items())
         else:
             yield document
@@ -127,7 +127,7 @@ def _kind(value: object) -> str | None:
         return kind
     group, slash, _ = api_version.partition("/")
     # Another project may have a kind of the same name, but only in a group of its own.
-    foreign_group = slash and "." in group and not near_miss(group, [SEMEL_GROUP])
+    foreign_group = slash and "." in group and not (group.startswith("semel.") or near_miss(group, [SEMEL_GROUP]))
     if kind in SEMEL_KINDS and not foreign_group:
         return kind
     if group.lower() == SEMEL_GROUP or (not foreign_group and near_miss(kind, SEMEL_KINDS)):
@@ -135,10 +135,9 @@ def _kind(value: object) -> str | None:
     return None
 
 
-def _title(value: Any) -> str:
+def _title(value: object) -> str:
     """Names a resource that may be invalid in any way."""
-    try:
-        resource = f"{value['metadata'].get('namespace') or DEFAULT_NAMESPACE}/{value['metadata']['name']}"
-        return printable(f"{value['kind']} {resource}") + ": "
-    except (AttributeError, KeyError, TypeError):
-        return ""
+    match value:
+        case {"kind": str(kind), "metadata": {"name": str(name)} as metadata}:
+            return printable(f"{kind} {metadata.get('namespace') or DEFAULT_NAMESPACE}/{name}") + ": "
+    return ""

@@ -2,10 +2,12 @@
 
 import asyncio
 import signal
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Coroutine
+from typing import Any
 
 import uvloop
 
+from semel_core.errors import SemelError
 from semel_core.telemetry import configure_logging
 
 
@@ -19,4 +21,30 @@ def run_until_signal(work: Callable[[asyncio.Event], Awaitable[None]], log_level
         await work(stop)
 
     configure_logging(log_level)
-    uvloop.run(main())
+    try:
+        uvloop.run(main())
+    except ExceptionGroup as group:
+        # A task group wraps the error that is meant for the user.
+        cause: Exception = group
+        while isinstance(cause, ExceptionGroup):
+            cause = cause.exceptions[0]
+        if isinstance(cause, SemelError):
+            raise cause from None
+        raise
+
+
+def run_interruptibly(work: Coroutine[Any, Any, None], log_level: str) -> bool:
+    """Run `work`, which SIGTERM and SIGINT cancel. Returns whether it reached its end."""
+    finished = False
+
+    async def main(stop: asyncio.Event) -> None:
+        nonlocal finished
+        async with asyncio.TaskGroup() as tasks:
+            working, signalled = tasks.create_task(work), tasks.create_task(stop.wait())
+            await asyncio.wait([working, signalled], return_when=asyncio.FIRST_COMPLETED)
+            finished = working.done()
+            working.cancel()
+            signalled.cancel()
+
+    run_until_signal(main, log_level)
+    return finished

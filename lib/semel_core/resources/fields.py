@@ -34,7 +34,7 @@ MAX_HEADER_VALUE_CHARACTERS = 4096
 MAX_OBJECT_NAME_CHARACTERS = 253  # Kubernetes' limit on an object's name and on a Secret's key
 
 # Headers that describe a connection or a message's framing: whoever writes the message sets them.
-MANAGED_HEADERS = frozenset(name.decode() for name in HOP_BY_HOP) | {"content-length", "expect", "host", "trailer"}
+MANAGED_HEADERS = frozenset(name.decode() for name in HOP_BY_HOP) | {"content-length", "expect", "host"}
 
 # A field's path below its model, and what is wrong with it.
 Conflict = tuple[tuple[str, ...], str]
@@ -130,14 +130,11 @@ Name = Annotated[str, Field(min_length=1, max_length=MAX_NAME_CHARACTERS)]
 Text = Annotated[str, Field(min_length=1, max_length=MAX_TEXT_CHARACTERS)]
 
 DNS_LABEL = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
-ObjectName = Annotated[
-    str,
-    Field(max_length=MAX_OBJECT_NAME_CHARACTERS),
-    matching(
-        rf"{DNS_LABEL}(\.{DNS_LABEL})*",
-        "must be lower-case letters, digits, '-' and '.', and start and end with a letter or digit",
-    ),
-]
+OBJECT_NAME = matching(
+    rf"{DNS_LABEL}(\.{DNS_LABEL})*",
+    "must be lower-case letters, digits, '-' and '.', and start and end with a letter or digit",
+)
+ObjectName = Annotated[str, Field(max_length=MAX_OBJECT_NAME_CHARACTERS), OBJECT_NAME]
 
 TOKEN = r"[-!#$%&'*+.^_`|~0-9A-Za-z]+"
 TOKEN_ADVICE = "letters, digits and any of !#$%&'*+-.^_`|~"

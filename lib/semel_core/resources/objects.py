@@ -9,6 +9,7 @@ from pydantic import AwareDatetime, BeforeValidator, ConfigDict, Field, PlainVal
 from semel_core.resources.fields import (
     DNS_LABEL,
     MAX_OBJECT_NAME_CHARACTERS,
+    OBJECT_NAME,
     Model,
     ObjectName,
     matching,
@@ -58,11 +59,11 @@ class Metadata(Model):
 
 
 class PolicyMetadata(Metadata):
-    name: ObjectName = Field(max_length=MAX_LABEL_CHARACTERS)  # a pod names its policy in a label
+    name: Annotated[str, Field(max_length=MAX_LABEL_CHARACTERS), OBJECT_NAME]  # a pod names its policy in a label
 
 
 class SinkMetadata(Metadata):
-    name: ObjectName = Field(max_length=MAX_SINK_NAME_CHARACTERS)
+    name: Annotated[str, Field(max_length=MAX_SINK_NAME_CHARACTERS), OBJECT_NAME]
 
 
 class IdempotencyPolicy(Model):

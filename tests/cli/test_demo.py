@@ -1,0 +1,33 @@
+import subprocess
+import sys
+
+from tests.cli.running import refusal, semel
+
+
+def test_the_demo_shows_its_scenes_and_leaves_nothing_behind(tmp_path):
+    unusable_proxy = "socks9://"
+    result = semel("demo", cwd=tmp_path, env={"TMPDIR": str(tmp_path), "http_proxy": unusable_proxy})
+    assert (result.returncode, result.stderr) == (0, "")
+    for text in ("duplicate charge is replayed", "flaky receiver is retried", "edited live", "All 7 counts are right"):
+        assert text in result.stdout
+    assert not list(tmp_path.iterdir())
+
+
+def test_the_demo_fails_when_the_app_charges_twice():
+    sabotage = """
+from semel.cli import main
+from semel.demo.story import Story
+
+charge = Story._charge
+Story._charge = lambda story, url, *order, **amount: charge(story, story.shop_url, *order, **amount)
+main()
+"""
+    result = subprocess.run([sys.executable, "-c", sabotage, "demo"], capture_output=True, text=True, check=False)
+    assert refusal(result) == "3 of the demo's 7 counts are wrong"
+    assert "times the app charged: 3, but it should be 1" in result.stdout
+
+
+def test_with_no_redis_it_says_what_to_install(tmp_path):
+    message = refusal(semel("demo", env={"PATH": str(tmp_path)}))
+    assert "apt-get install redis-server" in message
+    assert "brew install redis" in message
