@@ -1,0 +1,64 @@
+# Every target does its own set-up. `make PYTHON=python3.12 ...` chooses the interpreter for a new .venv.
+PYTHON ?= python3
+BIN := .venv/bin
+SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
+APT_INSTALL := $(SUDO) apt-get update -qq && $(SUDO) env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq
+PIP_INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+COMPILE := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --custom-compile-command 'make pins'
+
+.PHONY: help demo test test-install lint bench pins redis
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "make %-13s %s\n", $$1, $$2}' Makefile
+
+demo: .venv/.runtime redis ## Watch Semel protect a small shop
+	@$(BIN)/semel demo
+
+test: .venv/.dev redis ## Run the tests
+	$(BIN)/python -m pytest -n 2
+
+test-install: .venv/.dev redis ## Run the demo from a wheel and from a git URL, each in a new environment
+	$(BIN)/python -m pytest -n 2 tests/cli/installs.py
+
+lint: .venv/.dev ## Check style, types and imports
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
+
+bench: .venv/.dev redis ## Measure Semel beside its peers
+	$(BIN)/python -m tests.benchmarks
+
+pins: | $(BIN)/pip ## Regenerate requirements*.txt from pyproject.toml; UPGRADE=1 takes the newest versions
+	$(PIP_INSTALL) uv
+	$(COMPILE) $(if $(UPGRADE),--upgrade) pyproject.toml -o requirements.txt
+	$(COMPILE) $(if $(UPGRADE),--upgrade) pyproject.toml --extra dev -c requirements.txt -o requirements-dev.txt
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \
+		{ echo "Semel needs Python 3.11 or newer. Install it, then: make PYTHON=python3.11 $(MAKECMDGOALS)" >&2; exit 1; }
+	@if ! $(PYTHON) -c 'import ensurepip' 2>/dev/null && command -v apt-get >/dev/null; then \
+		echo "Python's venv module is missing: installing $(notdir $(PYTHON))-venv with apt."; \
+		$(APT_INSTALL) $(notdir $(PYTHON))-venv; \
+	fi
+	$(PYTHON) -m venv .venv
+
+.venv/.runtime: requirements.txt pyproject.toml | $(BIN)/pip
+	@echo "Installing Semel into .venv."
+	@$(PIP_INSTALL) -r requirements.txt -e .
+	@touch $@
+
+.venv/.dev: requirements-dev.txt .venv/.runtime
+	@echo "Installing the development tools into .venv."
+	@$(PIP_INSTALL) -r requirements-dev.txt
+	@touch $@
+
+redis:
+	@if command -v redis-server >/dev/null; then :; \
+	elif command -v apt-get >/dev/null; then \
+		echo "redis-server is missing: installing it with apt."; $(APT_INSTALL) redis-server; \
+	elif command -v brew >/dev/null; then \
+		echo "redis-server is missing: installing it with Homebrew."; brew install redis; \
+	else \
+		echo "redis-server is missing, and so are apt and Homebrew. Install Redis 7 or newer." >&2; exit 1; \
+	fi
