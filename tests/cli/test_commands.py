@@ -78,7 +78,7 @@ def key_file(tmp_path):
 )
 def test_a_token_proves_its_subject(key_file, flags, subject):
     token = semel("token", "--root-key-file", key_file, *flags).stdout.strip()
-    assert Access(key_file).identify(f"Bearer {token}".encode()) == subject
+    assert Access(key_file, loopback=True).identify(f"Bearer {token}".encode()) == subject
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """The folder of all sinks, as the sink service reads it."""
 
 import asyncio
+import time
 from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing, suppress
 from pathlib import Path
@@ -19,6 +20,7 @@ log = structlog.get_logger()
 QUIET_MILLISECONDS = 50  # a burst of writes is read once it has paused for this long
 MAX_BURST_MILLISECONDS = 150  # or has gone on for this long
 CHECK_MILLISECONDS = 200  # how often to look for a folder that was replaced, which raises no events
+RESYNC_SECONDS = 15  # for a read that failed in passing, and file systems that report nothing
 
 
 class SinkFiles:
@@ -115,7 +117,8 @@ async def folder_changes(path: Path) -> AsyncGenerator[None, None]:
     while True:
         # The folder is gone, or cannot be watched: look again shortly.
         with suppress(OSError):
-            seen: object = None
+            watched = stamp(path)
+            resync_at = 0.0  # the first look covers the time before the watch began
             watch = awatch(
                 path,
                 watch_filter=None,
@@ -127,11 +130,13 @@ async def folder_changes(path: Path) -> AsyncGenerator[None, None]:
             )
             async with aclosing(watch):
                 async for events in watch:
-                    before, seen = seen, stamp(path)
-                    if events or before is None:  # the first look covers the time before the watch began
+                    # By now it may be another folder, even under the same inode number.
+                    watch_is_stale = stamp(path) != watched
+                    if events or watch_is_stale or time.monotonic() > resync_at:
+                        resync_at = time.monotonic() + RESYNC_SECONDS
                         yield
-                    if before and before != seen:
-                        break  # it may be another folder by now, even under the same inode number
+                    if watch_is_stale:
+                        break
             continue
         yield
         await asyncio.sleep(CHECK_MILLISECONDS / 1000)

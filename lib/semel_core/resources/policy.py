@@ -56,7 +56,7 @@ class Rule(Model):
     methods: Items[Method] = setting(["POST", "PATCH"], "The HTTP methods that this rule matches.", min_length=1)
     paths: Items[PathPattern] = setting(
         ["/**"],
-        "Patterns for the normalised path: * stands for one segment, and ** for any number of them.",
+        "Patterns for the normalised path: * matches within one segment, and ** any number of segments.",
         min_length=1,
     )
     key: Literal["Required", "Optional", "Ignored"] = setting(
