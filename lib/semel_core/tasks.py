@@ -1,17 +1,25 @@
 """Background work that lasts as long as a main job."""
 
 import asyncio
-from collections.abc import Coroutine
+from collections.abc import AsyncIterator, Coroutine
+from contextlib import asynccontextmanager
 from typing import Any
 
 
-async def beside(main: Coroutine[Any, Any, None], *chores: Coroutine[Any, Any, None]) -> None:
-    """Run `main` with chores that are cancelled when it ends. The first failure of any is raised as it is."""
+@asynccontextmanager
+async def task_group() -> AsyncIterator[asyncio.TaskGroup]:
+    """A TaskGroup that raises its first failure as it is, so that a SemelError still reaches the user as one."""
     try:
         async with asyncio.TaskGroup() as group:
-            tasks = [group.create_task(chore) for chore in chores]
-            await main
-            for task in tasks:
-                task.cancel()
+            yield group
     except ExceptionGroup as failures:
         raise failures.exceptions[0] from None
+
+
+async def beside(main: Coroutine[Any, Any, None], *chores: Coroutine[Any, Any, None]) -> None:
+    """Run `main` with chores that are cancelled when it ends."""
+    async with task_group() as group:
+        tasks = [group.create_task(chore) for chore in chores]
+        await main
+        for task in tasks:
+            task.cancel()

@@ -1,5 +1,6 @@
 """The store's HTTP interface. Its one route carries every request of every gateway, so it is plain ASGI."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import msgspec
@@ -37,9 +38,9 @@ class Api:
         await respond(send, 200, [(b"content-type", b"application/msgpack")], _encode(results))
 
 
-def _parse(body: bytes) -> list[Operation[Any]]:
+def _parse(body: bytes) -> Sequence[Operation[Any]]:
     try:
-        operations: list[Operation[Any]] = _decode(body)
+        operations = _decode(body)
     except msgspec.DecodeError as error:
         raise Problem(400, "batch-invalid", f"{error}. Is the store older than its caller?") from error
     if len(operations) > MAX_BATCH_OPERATIONS:
@@ -47,7 +48,7 @@ def _parse(body: bytes) -> list[Operation[Any]]:
     return operations
 
 
-def _authorise(subject: str, operations: list[Operation[Any]]) -> None:
+def _authorise(subject: str, operations: Sequence[Operation[Any]]) -> None:
     # A sink's own token is for its producers, who must go through the sink service and its limits.
     for wanted in {policy_subject(op.resource) if isinstance(op, RecordOperation) else ADMIN for op in operations}:
         check_subject(subject, wanted)

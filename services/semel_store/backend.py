@@ -116,7 +116,7 @@ class Backend:
 
     async def _round_trip(self, commands: list[Command]) -> list[Any]:
         # hiredis packs in C; redis-py's own pipeline would spend a microsecond on each argument.
-        await self._connection.send_packed_command(b"".join(map(hiredis.pack_command, commands)))
+        await self._connection.send_packed_command(b"".join(map(hiredis.pack_command, commands)))  # type: ignore[arg-type]
         replies = []
         for _ in commands:
             try:

@@ -14,7 +14,7 @@ from semel_core.store.records import AnyRecordResult
 from semel_core.store.wire import BATCH_PATH, MAX_BATCH_BYTES, MAX_BATCH_OPERATIONS, Deferred, Failure, Operation, R
 
 TARGET_BATCH_BYTES = 2**20
-BULKY_BYTES = 32 * 2**10  # larger operations have a lane of their own, so that they hold up no claim or renewal
+BULKY_BYTES = 32 * 2**10  # larger or slow operations have their own lane, and hold up no claim or renewal
 BATCH_SECONDS = 5.0  # for a batch and its resends
 RESEND_PAUSES_SECONDS = (0.0, 0.05, 0.2, 0.5)  # enough to get past a store replica that is going away
 MAX_ANSWER_BYTES = 4 * MAX_BATCH_BYTES
@@ -41,9 +41,9 @@ class StoreClient:
             for _ in range(2)
         )
 
-    def call(self, operation: Operation[R], size: int = 0) -> asyncio.Future[R]:
+    def call(self, operation: Operation[R], size: int = 0, *, slow: bool = False) -> asyncio.Future[R]:
         """Send an operation with the next batch; `size` is the bytes it carries. Fails with StoreUnavailable."""
-        return (self._bulky if size > BULKY_BYTES else self._small).submit(operation, size)
+        return (self._bulky if slow or size > BULKY_BYTES else self._small).submit(operation, size)
 
     def close(self) -> None:
         self._pool.close()

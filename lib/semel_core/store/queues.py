@@ -1,4 +1,4 @@
-"""Operations on message queues and their catalogs. `resource` is the sink.
+"""Operations on message queues and their catalogs.
 
 Envelopes and progress are opaque to the store: the sink writes and reads them.
 """
@@ -8,17 +8,23 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
-from semel_core.store.wire import Count, Digest, Operation, Result
+from semel_core.store.wire import Count, Digest, Operation, R, Resource, Result
 
 MAX_SCRIPT_ROWS = 1000  # keeps a script to milliseconds, and far below the 8,000 values that Lua can unpack
 LEASE_MS = 10_000  # how long a dead replica's messages wait for another one
 MESSAGE_HEADER_BYTES = 8
+BUCKETS_PER_WINDOW = 24  # more would forget ids closer to the end of the window, and cost more probes
+MIN_BUCKET_MS = 2000
 
 Rows = Meta(max_length=MAX_SCRIPT_ROWS)
 
 
 class Part(Struct, array_like=True, gc=False):
     pass
+
+
+class QueueOperation(Operation[R]):
+    resource: Resource  # the sink
 
 
 class Row(Part):
@@ -47,7 +53,7 @@ class Published(Result):
     sequences: list[int]  # 0 where the row is not in the queue
 
 
-class Publish(Operation[Published]):
+class Publish(QueueOperation[Published]):
     """Enqueue the new rows. Either all of them find room or none does."""
 
     rows: list[Row]
@@ -110,7 +116,7 @@ class Leased(Result):
     retime: bool  # sleeping retries still go by older settings
 
 
-class Exchange(Operation[Leased]):
+class Exchange(QueueOperation[Leased]):
     """Settle and renew leases, then take new ones. The last message may overshoot `max_bytes`."""
 
     settings: Settings
@@ -137,7 +143,7 @@ class SleeperPage(Result):
     bookmark: str  # empty when there is nothing left to do
 
 
-class Retime(Operation[SleeperPage]):
+class Retime(QueueOperation[SleeperPage]):
     """Apply the new times of the page with this bookmark, and get the next page."""
 
     digest: str
@@ -146,14 +152,25 @@ class Retime(Operation[SleeperPage]):
 
 
 class Done(Result):
-    count: int = 0
+    pass
 
 
-class Survey(Operation[Done]):
-    """Count the unacknowledged messages: the cheapest way to learn whether a sink has work."""
+class Backlogs(Result):
+    present: list[bool]
 
 
-class Tidy(Operation[Done]):
+class Survey(Operation[Backlogs]):
+    """Which of these sinks have unacknowledged messages: the cheapest way to look for work."""
+
+    resources: list[Resource]
+
+
+def bucket_span(window_ms: int) -> int:
+    """How long a catalog's bucket stays open. It must be tidied at least this often to age at the true rate."""
+    return max(window_ms // BUCKETS_PER_WINDOW, MIN_BUCKET_MS)
+
+
+class Tidy(QueueOperation[Done]):
     """Let the catalog age: seal its open bucket when due, and collect those behind the watermark."""
 
     window_ms: Count
@@ -171,11 +188,11 @@ class QueueStatus(Result):
     failing_progress: bytes
 
 
-class Inspect(Operation[QueueStatus]):
+class Inspect(QueueOperation[QueueStatus]):
     pass
 
 
-class Resume(Operation[Done]):
+class Resume(QueueOperation[Done]):
     """End a stop or a hold, renew all budgets and wake the sleeping retries."""
 
 
@@ -192,17 +209,18 @@ class DeadLetterPage(Result):
     more: bool
 
 
-class ListDeadLetters(Operation[DeadLetterPage]):
+class ListDeadLetters(QueueOperation[DeadLetterPage]):
     after_sequence: Count
     limit: Annotated[int, Meta(ge=1, le=MAX_SCRIPT_ROWS)]
 
 
 class Redriven(Result):
     count: int
+    looked_at: int  # how many of the named ids
     through_sequence: int  # to ask for the next page with; 0 when there is none
 
 
-class Redrive(Operation[Redriven]):
+class Redrive(QueueOperation[Redriven]):
     """Queue dead letters again: those named, or else a page of those up to a sequence (0 for all there are)."""
 
     ids: Annotated[list[Digest], Rows]
@@ -210,4 +228,4 @@ class Redrive(Operation[Redriven]):
 
 
 AnyQueueOperation = Publish | Exchange | Retime | Survey | Tidy | Inspect | Resume | ListDeadLetters | Redrive
-AnyQueueResult = Published | Leased | SleeperPage | Done | QueueStatus | DeadLetterPage | Redriven
+AnyQueueResult = Published | Leased | SleeperPage | Done | Backlogs | QueueStatus | DeadLetterPage | Redriven

@@ -1,4 +1,4 @@
-"""Operations on key records. `resource` is the policy.
+"""Operations on key records.
 
 The store sees digests only. A key has one record for each caller, and beside them one for each request,
 which holds that request back when it comes again with other credentials.
@@ -9,7 +9,7 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from semel_core.store.wire import Count, Digest, Operation, R, Result
+from semel_core.store.wire import Count, Digest, Operation, R, Resource, Result
 
 MAX_RESPONSE_BYTES = 32 * 2**20
 UNIDENTIFIED = bytes(8)
@@ -39,6 +39,7 @@ class Held(Result):
 
 
 class RecordOperation(Operation[R]):
+    resource: Resource  # the policy
     key: Digest
     caller: Digest
     owner: Digest  # random, and new for each claim

@@ -26,7 +26,7 @@ R = TypeVar("R", bound=Result)
 
 
 class Operation(Struct, Generic[R], array_like=True, tag=True, gc=False):
-    resource: Resource
+    pass
 
 
 class Failure(Result):

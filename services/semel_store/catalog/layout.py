@@ -7,8 +7,9 @@ newest bucket takes ids. Buckets are counted, not named by time, so no step of t
 import msgspec
 from msgspec.structs import replace
 
+from semel_core.store.queues import bucket_span
+
 FORMAT = 1
-BUCKETS_PER_WINDOW = 24  # so ids outlive the window by a twelfth at most
 IDS_PER_SHARD = 64  # on average, when full: the fullest shard stays under Redis's packing limit of 128
 MIN_SHARDS = 32  # leaves room for the last script's rows, which may overfill a bucket
 MAX_SHARDS = 2**16
@@ -49,7 +50,7 @@ def first_layout(now: int, window: int, token: str) -> Layout:
 
 def advance(layout: Layout, *, room: int, now: int, window: int, token: str) -> Layout:
     """The layout at `now`, given the room left in the open bucket."""
-    span = window // BUCKETS_PER_WINDOW
+    span = bucket_span(window)
     # A long gap may be a step of the clock. It counts for one bucket's span, and ids stay longer if it was real.
     step = min(max(now - layout.seen_at, 0), span)
     age = layout.age + step

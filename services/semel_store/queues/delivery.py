@@ -11,6 +11,7 @@ from semel_store.keys import queue_keys, sink_key
 
 EXCHANGE = Script("queues/queue.lua", "queues/settle.lua", "queues/exchange.lua")
 RETIME = Script("queues/queue.lua", "queues/retime.lua")
+SURVEY = Script("queues/survey.lua")
 INSPECT = Script("queues/queue.lua", "queues/inspect.lua")
 RESUME = Script("queues/queue.lua", "queues/resume.lua")
 DEAD_LETTERS = Script("queues/queue.lua", "queues/dead_letters.lua")
@@ -49,8 +50,9 @@ async def retime(backend: Backend, op: queues.Retime) -> queues.SleeperPage:
     return queues.SleeperPage(Clock(*clock), [queues.Sleeper(*sleeper) for sleeper in sleepers], bookmark.decode())
 
 
-async def survey(backend: Backend, op: queues.Survey) -> queues.Done:
-    return queues.Done(await backend.command("ZCARD", sink_key(op.resource, "pending")))
+async def survey(backend: Backend, op: queues.Survey) -> queues.Backlogs:
+    keys = [sink_key(sink, "pending") for sink in op.resources]
+    return queues.Backlogs(list(map(bool, await backend.run(SURVEY, keys, []))))
 
 
 async def inspect(backend: Backend, op: queues.Inspect) -> queues.QueueStatus:

@@ -69,7 +69,7 @@ async def _run(backend: Backend, catalogs: Catalogs, op: Publish, entries: list[
 def _pack(sink: str, layout: Layout | None, entries: list[Entry]) -> tuple[list[str], list[bytes]]:
     keys = [*queue_keys(sink), sink_key(sink, "catalog")]
     places: dict[tuple[int, int], bytes] = {}
-    args = []
+    args: list[bytes] = []
     for row, publish_bytes in entries:
         shards = layout.shards_to_probe(row.id) if layout and row.remember else []
         head = _head(row.id, row.first_sent_at, publish_bytes, len(row.ordering_key)) + row.ordering_key

@@ -1,0 +1,64 @@
+"""The sink service's front door, and the two publish calls, which are hot enough to be plain ASGI."""
+
+import re
+
+import msgspec
+
+from semel_core.asgi import Receive, Scope, Send, header, respond
+from semel_core.problems import Problem, send_problem
+from semel_core.server import BodyBudget
+from semel_core.store.client import StoreClient
+from semel_core.tokens import Access, sink_subject
+from semel_sink.management import OPENAPI_PATH, management_app
+from semel_sink.messages import MAX_PAYLOAD_BYTES
+from semel_sink.publishing import publish
+from semel_sink.rows import MAX_BATCH_BYTES, read_message
+from semel_sink.worker import Worker
+
+BODY_BUDGET_BYTES = 2 * MAX_BATCH_BYTES  # a batch takes several times its size while it is published
+
+_SINK_PATH = re.compile(r"/v1/namespaces/([^/]+)/sinks/([^/]+)(.*)", re.DOTALL)
+_JSON = [(b"content-type", b"application/json")]
+_encode = msgspec.json.Encoder().encode
+
+
+class Api:
+    def __init__(self, store: StoreClient, workers: dict[str, Worker], access: Access) -> None:
+        self._store = store
+        self._workers = workers
+        self._access = access
+        self._bodies = BodyBudget(BODY_BUDGET_BYTES)
+        self._management = management_app(store, self._bodies)
+        self._publish_calls = {"/messages": self._publish_message, "/batches": self._publish_batch}
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["path"] == OPENAPI_PATH:
+            return await self._management(scope, receive, send)
+        if not (path := _SINK_PATH.fullmatch(scope["path"])):
+            raise Problem(404, "not-found", "A sink's calls are under /v1/namespaces/NAMESPACE/sinks/NAME.")
+        resource, call = f"{path[1]}/{path[2]}", self._publish_calls.get(path[3])
+        self._access.require(header(scope, b"authorization"), sink_subject(resource))
+        if not (worker := self._workers.get(resource)):
+            raise Problem(404, "sink-not-found", f"There is no HttpSink {resource}, or its config has not arrived yet.")
+        if not call:
+            return await self._management({**scope, "worker": worker}, receive, send)
+        if scope["method"] != "POST":
+            problem = Problem(405, "method-not-allowed", "This path takes POST.")
+            return await send_problem(send, problem, headers=[(b"allow", b"POST")])
+        return await respond(send, 202, _JSON, _encode(await call(worker, scope, receive)))
+
+    async def _publish_message(self, worker: Worker, scope: Scope, receive: Receive) -> object:
+        async with self._bodies.read(scope, receive, MAX_PAYLOAD_BYTES) as payload:
+            [receipt] = await publish(self._store, worker, [read_message(scope["headers"], payload)])
+        if receipt.status == "late":
+            detail = (
+                "First-Sent-At is older than the sink's deduplication window, so this message may have been delivered "
+                "already. It was not published. If you know that it is new, send it without First-Sent-At."
+            )
+            raise Problem(422, "late", detail, messageId=receipt.message_id)
+        return receipt
+
+    async def _publish_batch(self, worker: Worker, scope: Scope, receive: Receive) -> object:
+        content_type, traceparent = header(scope, b"content-type") or b"", header(scope, b"traceparent") or b""
+        async with self._bodies.read(scope, receive, MAX_BATCH_BYTES) as body:
+            return {"results": await publish(self._store, worker, worker.batches.read(body, content_type, traceparent))}

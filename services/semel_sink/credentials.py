@@ -1,0 +1,105 @@
+"""What a sink makes of its Secrets: headers, signatures and TLS contexts."""
+
+import base64
+import json
+import re
+import ssl
+import tempfile
+from collections.abc import Iterable
+from datetime import UTC, datetime
+from urllib.parse import quote_plus
+
+from standardwebhooks import Webhook
+
+from semel_core.asgi import Header
+from semel_core.config import SinkConfig
+from semel_core.errors import SemelError
+from semel_core.resources.sink import SecretRef
+
+REDACTED = b"[redacted]"
+MIN_REDACTED_BYTES = 4  # anything shorter would be found in every text, and hides nothing
+_HEADER_VALUE = re.compile(rb"[\t\x20-\x7e\x80-\xff]*")
+
+
+class Credentials:
+    """Raises SemelError, which names the Secret and never its value, if one cannot be used."""
+
+    def __init__(self, config: SinkConfig) -> None:
+        self._config = config
+        static = config.static
+        self.headers = [(name.encode(), self._header_value(ref)) for name, ref in static.secret_headers.items()]
+        self._signers = [self._signer(ref) for ref in static.signing.secret_refs] if static.signing else []
+        self.own_tls = self._tls(own=True)
+        self.other_tls = self._tls(own=False)
+
+    def value(self, ref: SecretRef) -> bytes:
+        # `echo` and editors end a file with a line break, which is not part of the secret.
+        return self._config.secret(ref).removeprefix(b"\xef\xbb\xbf").strip()
+
+    def signature(self, message_id: bytes, payload: bytes) -> list[Header]:
+        if not self._signers:
+            return []
+        now = datetime.now(UTC)
+        signatures = " ".join(signer.sign(message_id.decode(), now, payload) for signer in self._signers)
+        return [
+            (b"webhook-id", message_id),
+            (b"webhook-timestamp", b"%d" % now.timestamp()),
+            (b"webhook-signature", signatures.encode()),
+        ]
+
+    def _header_value(self, ref: SecretRef) -> bytes:
+        if not _HEADER_VALUE.fullmatch(value := self.value(ref)):
+            raise _unusable(ref, "has a line break or control character, which a header cannot hold")
+        return value
+
+    def _signer(self, ref: SecretRef) -> Webhook:
+        encoded = self.value(ref).removeprefix(b"whsec_").rstrip(b"=")
+        try:
+            key = base64.b64decode(encoded + b"=" * (-len(encoded) % 4), validate=True)
+        except ValueError:
+            key = b""
+        if not key:
+            raise _unusable(ref, "is no signing secret: make one with `echo whsec_$(openssl rand -base64 32)`")
+        return Webhook(key)
+
+    def _tls(self, *, own: bool) -> ssl.SSLContext | None:
+        """Other origins (redirects, the token endpoint) may have public certificates, and never see the client's."""
+        tls = self._config.static.tls
+        if tls is None or not (own or tls.ca_ref):
+            return None
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        if not (own and tls.ca_ref):
+            context.load_default_certs()
+        if tls.ca_ref:
+            try:
+                context.load_verify_locations(cadata=self.value(tls.ca_ref).decode("ascii", "ignore"))
+            except (ssl.SSLError, ValueError):
+                raise _unusable(tls.ca_ref, "holds no PEM certificate") from None
+        if own and tls.cert_ref and tls.key_ref:
+            # `ssl` reads a private key only from a file.
+            with tempfile.NamedTemporaryFile(buffering=0) as pem:
+                pem.write(self.value(tls.cert_ref) + b"\n" + self.value(tls.key_ref) + b"\n")
+                try:
+                    context.load_cert_chain(pem.name, password="")
+                except ssl.SSLError:
+                    raise _unusable(
+                        tls.key_ref, "is not the unencrypted PEM key of the certificate in certRef"
+                    ) from None
+        return context
+
+
+def _unusable(ref: SecretRef, text: str) -> SemelError:
+    return SemelError(f"the key {ref.key} of the Secret {ref.name} {text}")
+
+
+def redact(body: bytes, secrets: Iterable[bytes]) -> bytes:
+    """Receivers echo requests in their errors: whole values or their last word, and escaped for JSON or a URL."""
+    spellings = set()
+    for secret in secrets:
+        for part in (secret, secret.rpartition(b" ")[2]):
+            in_json = json.dumps(part.decode("latin-1"))[1:-1].encode()
+            spellings |= {part, in_json, in_json.replace(b"/", b"\\/"), quote_plus(part).encode()}
+    for spelling in sorted(spellings, key=len, reverse=True):
+        if len(spelling) >= MIN_REDACTED_BYTES:
+            body = body.replace(spelling, REDACTED)
+    return body

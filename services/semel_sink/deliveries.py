@@ -1,0 +1,128 @@
+"""The messages of one sink that this replica has leased: their attempts, and the report of what became of them."""
+
+import asyncio
+import random
+from dataclasses import dataclass
+
+import structlog
+
+from semel_core.config import SinkConfig
+from semel_core.store.queues import MAX_SCRIPT_ROWS, Clock, Fate, Leased, Report, Undelivered
+from semel_sink import retry
+from semel_sink.answers import Answer, Meaning
+from semel_sink.messages import ID_BYTES, open_envelope, show_id
+from semel_sink.receiver import Receiver
+
+log = structlog.get_logger()
+
+SHARED_BYTES = 64 * 2**20  # of payloads under way, over all sinks
+RESERVED_BYTES = 256 * 2**10  # for each sink besides, so that one whose receiver hangs cannot starve the others
+
+
+@dataclass
+class Memory:
+    free_bytes: int = SHARED_BYTES
+
+
+class Deliveries:
+    def __init__(self, config: SinkConfig, memory: Memory, wake: asyncio.Event) -> None:
+        self.config = config
+        self.report = Report()
+        self.attempts: dict[bytes, tuple[asyncio.Task[None], int]] = {}  # with the message's size, by lease
+        self._memory = memory
+        self._held_bytes = 0
+        self._wake = wake
+        self._loop = asyncio.get_running_loop()
+        self._clock = Clock(0, 0, 0)
+        self._clock_read_at = 0.0
+
+    @property
+    def room(self) -> tuple[int, int]:
+        """For how many more messages and bytes. Everything held must fit one report."""
+        held = len(self.attempts) + len(self.report.delivered) + len(self.report.undelivered)
+        return MAX_SCRIPT_ROWS - held, max(self._memory.free_bytes, RESERVED_BYTES - self._held_bytes, 0)
+
+    @property
+    def settled(self) -> bool:
+        return not (self.attempts or self.report.delivered or self.report.undelivered)
+
+    def take_report(self) -> Report:
+        report, self.report = self.report, Report()
+        return report
+
+    def restore(self, report: Report) -> None:
+        """Put back a report that the store has not confirmed."""
+        self.report.delivered += report.delivered
+        self.report.undelivered += report.undelivered
+        self.report.outages += report.outages
+        self.report.hold_ms = max(self.report.hold_ms, report.hold_ms)
+
+    def set_clock(self, clock: Clock) -> None:
+        self._clock, self._clock_read_at = clock, self._loop.time()
+
+    def start(self, leased: Leased, receiver: Receiver, send_by: float) -> None:
+        accounts = iter(leased.progress)
+        for lease, envelope in zip(leased.leases, leased.envelopes, strict=True):
+            task = self._loop.create_task(self._deliver(receiver, lease, envelope, next(accounts, b""), send_by))
+            self.attempts[lease] = task, len(envelope)
+            self._hold(len(envelope))
+
+    def give_up(self, leases: list[bytes]) -> None:
+        """Break off attempts, at no cost to their messages' budgets."""
+        for lease in leases:
+            if lease in self.attempts:
+                self._finish(lease).cancel()
+                self.report.undelivered.append(Undelivered(lease, Fate.SLEEP, 0, self._clock.epoch, b""))
+
+    async def _deliver(self, receiver: Receiver, lease: bytes, envelope: bytes, account: bytes, send_by: float) -> None:
+        clock, settings = self._now(), self.config.dynamic.retry
+        earlier = step = None
+        if account:
+            earlier = retry.decode_progress(account)
+            step = retry.next_step(earlier, settings, clock)
+            if step.fate is not Fate.SLEEP or step.due > clock.now:
+                self._put_back(lease, earlier, step, clock)
+                return
+        progress = retry.begin_attempt(earlier, step, clock)
+        deadline = self._loop.time() + retry.attempt_seconds(progress, settings)
+        message_id = show_id(lease[:ID_BYTES]).encode()
+        try:
+            answer = await receiver.attempt(message_id, open_envelope(envelope), progress.redirects, deadline, send_by)
+        except Exception:
+            # A fault of our own must not leave the message leased for ever.
+            log.exception("attempt_crashed", sink=self.config.resource, messageId=message_id.decode())
+            answer = Answer(Meaning.FAILED, "the sink service failed; its log has the details")
+        if answer.meaning is Meaning.DELIVERED:
+            self._finish(lease)
+            self.report.delivered.append(lease)
+        else:
+            self._fail(lease, progress, answer)
+
+    def _fail(self, lease: bytes, progress: retry.Progress, answer: Answer) -> None:
+        clock = self._now()
+        self.report.hold_ms = max(self.report.hold_ms, round(answer.hold_seconds * 1000))
+        self.report.outages += answer.suggests_outage and not progress.history
+        progress = retry.record_failure(progress, answer, clock, random.uniform(-1, 1))
+        self._put_back(lease, progress, retry.step_after(progress, answer, self.config.dynamic.retry, clock), clock)
+
+    def _put_back(self, lease: bytes, progress: retry.Progress, step: retry.Step, clock: Clock) -> None:
+        progress = retry.explain(progress, step)
+        tell = log.warning if step.reason else log.debug
+        tell("delivery_failed", sink=self.config.resource, messageId=show_id(lease[:ID_BYTES]), error=progress.error)
+        self._finish(lease)
+        account = retry.encode_progress(progress)
+        self.report.undelivered.append(Undelivered(lease, step.fate, step.due, clock.epoch, account))
+
+    def _finish(self, lease: bytes) -> asyncio.Task[None]:
+        task, size = self.attempts.pop(lease)
+        self._hold(-size)
+        self._wake.set()
+        return task
+
+    def _hold(self, size: int) -> None:
+        self._held_bytes += size
+        self._memory.free_bytes -= size
+
+    def _now(self) -> Clock:
+        passed_ms = round((self._loop.time() - self._clock_read_at) * 1000)
+        return Clock(self._clock.now + passed_ms, self._clock.paused_ms, self._clock.epoch)

@@ -1,0 +1,100 @@
+"""The calls that show and recover a sink. The front door has checked the token and found the sink's worker."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Depends, FastAPI, Query, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.security import HTTPBearer
+from pydantic import ValidationError
+from starlette.exceptions import HTTPException
+
+from semel_core.problems import Problem, render_problem
+from semel_core.server import BodyBudget
+from semel_core.store import queues
+from semel_core.store.client import StoreClient, StoreUnavailable
+from semel_sink import views
+from semel_sink.openapi import PROBLEMS, describe_publishing, json_body
+from semel_sink.publishing import store_problem
+from semel_sink.worker import Worker
+
+OPENAPI_PATH = "/openapi.json"
+SINK_PATH = "/v1/namespaces/{namespace}/sinks/{name}"
+MAX_REDRIVE_BYTES = 128 * 2**10
+MAX_SEQUENCE = 2**46
+
+
+async def _worker(request: Request, namespace: str, name: str) -> Worker:
+    worker: Worker = request.scope["worker"]
+    return worker
+
+
+Sink = Annotated[Worker, Depends(_worker)]
+
+
+def management_app(store: StoreClient, bodies: BodyBudget) -> FastAPI:
+    routes = APIRouter(prefix=SINK_PATH, dependencies=[Depends(HTTPBearer(auto_error=False))], responses=PROBLEMS)
+
+    @routes.get("")
+    async def status(sink: Sink) -> views.SinkStatus:
+        queue = await store.call(queues.Inspect(sink.config.resource))
+        return views.sink_status(queue, suspended=sink.config.dynamic.suspend, fault=sink.fault)
+
+    @routes.post("/resume")
+    async def resume(sink: Sink) -> views.SinkStatus:
+        """End a stop or a Retry-After, and try every waiting message now, with a renewed budget."""
+        await store.call(queues.Resume(sink.config.resource))
+        sink.wake.set()
+        return await status(sink)
+
+    @routes.get("/dead-letters")
+    async def dead_letters(
+        sink: Sink,
+        after: Annotated[int, Query(ge=0, le=MAX_SEQUENCE)] = 0,
+        limit: Annotated[int, Query(ge=1, le=queues.MAX_SCRIPT_ROWS)] = 100,
+    ) -> views.DeadLetters:
+        """In order of sequence. A page of large payloads has fewer than `limit`."""
+        page = await store.call(queues.ListDeadLetters(sink.config.resource, after, limit), slow=True)
+        letters = [views.dead_letter(letter) for letter in page.letters]
+        return views.DeadLetters(dead_letters=letters, next_after=letters[-1].sequence if page.more else None)
+
+    @routes.post("/dead-letters/redrive", openapi_extra=json_body(views.RedriveRequest))
+    async def redrive(sink: Sink, request: Request) -> views.Redriven:
+        """Queue dead letters again, under their first ids and with renewed budgets."""
+        async with bodies.read(request.scope, request.receive, MAX_REDRIVE_BYTES) as body:
+            asked = views.RedriveRequest.model_validate_json(body)
+        ids = [bytes.fromhex(message_id) for message_id in asked.message_ids]
+        count, through, more = 0, 0, bool(ids) or not asked.model_fields_set
+        while more:
+            page = await store.call(queues.Redrive(sink.config.resource, ids, through), slow=True)
+            count, through, more = count + page.count, page.through_sequence, page.through_sequence > 0
+            ids = ids[page.looked_at :]
+            sink.wake.set()
+        return views.Redriven(redriven=count)
+
+    app = FastAPI(title="Semel sink", version="v1", openapi_url=OPENAPI_PATH, docs_url=None, redoc_url=None)
+    app.router.redirect_slashes = False
+    app.include_router(routes)
+    for kind in (Problem, StoreUnavailable, HTTPException, RequestValidationError, ValidationError):
+        app.add_exception_handler(kind, _refuse)
+    describe_publishing(app, SINK_PATH)
+    return app
+
+
+async def _refuse(request: Request, error: Exception) -> Response:
+    allow = {}
+    match error:
+        case Problem():
+            problem = error
+        case StoreUnavailable():
+            problem = store_problem(error)
+        case RequestValidationError() | ValidationError():
+            first = error.errors()[0]
+            place = ".".join(map(str, first["loc"])) or "body"
+            problem = Problem(400, "request-invalid", f"{place}: {first['msg']}.")
+        case HTTPException(status_code=405):
+            allow = dict(error.headers or {})
+            problem = Problem(405, "method-not-allowed", f"This path takes {allow['Allow']}.")
+        case _:
+            problem = Problem(404, "not-found", f"A sink has no such call; {OPENAPI_PATH} lists them.")
+    headers, body = render_problem(problem)
+    return Response(body, problem.status, {name.decode(): value.decode() for name, value in headers} | allow)

@@ -1,0 +1,53 @@
+"""A message's id, and the envelope in which it is stored. No I/O."""
+
+import hashlib
+import os
+from datetime import datetime
+
+import msgspec
+
+from semel_core.store.queues import Row
+
+MAX_PAYLOAD_BYTES = 2**20
+MAX_ID_CHARACTERS = 255  # as for the gateway's keys; for ordering keys too
+ID_BYTES = 16
+
+
+class Envelope(msgspec.Struct, array_like=True, gc=False):
+    """Stored as a MessagePack array: a new field goes at the end, with a default."""
+
+    payload: bytes
+    content_type: bytes = b""
+    traceparent: bytes = b""
+
+
+_encode = msgspec.msgpack.Encoder().encode
+open_envelope = msgspec.msgpack.Decoder(Envelope).decode
+
+
+def message_id(sink: str, producer_id: str) -> bytes:
+    """Receivers deduplicate by this, and catalogs store it: it must never change."""
+    return hashlib.sha256(f"semel.message.1\n{sink}\n{producer_id}".encode()).digest()[:ID_BYTES]
+
+
+def show_id(message_id: bytes) -> str:
+    return message_id.hex().upper()
+
+
+def make_row(
+    sink: str,
+    envelope: Envelope,
+    producer_id: str | None,
+    ordering_key: str | None,
+    first_sent_at: datetime | None,
+    *,
+    deduplicate: bool,
+) -> Row:
+    return Row(
+        os.urandom(ID_BYTES) if producer_id is None else message_id(sink, producer_id),
+        deduplicate and producer_id is not None,
+        # 0 stands for no time at all, so an earlier one must stay above it.
+        max(1, int(first_sent_at.timestamp() * 1000)) if first_sent_at else 0,
+        hashlib.sha256(ordering_key.encode()).digest()[:ID_BYTES] if ordering_key else b"",
+        _encode(envelope),
+    )

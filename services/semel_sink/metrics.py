@@ -1,0 +1,25 @@
+"""The sink service's metrics. Labels are bounded by the sinks that exist and the statuses that HTTP has."""
+
+from prometheus_client import Counter, Gauge
+
+_BY_SINK = ("namespace", "sink")
+RESPONSES = Counter("semel_sink_responses", "Responses, redirects included.", (*_BY_SINK, "status_code"))
+ATTEMPT_FAILURES = Counter("semel_sink_attempt_failures", "Attempts that got no whole response.", _BY_SINK)
+BROKEN = Gauge("semel_sink_broken", "1 while a delivery is failing.", _BY_SINK)
+
+
+class SinkMetrics:
+    def __init__(self, namespace: str, name: str) -> None:
+        self._labels = {"namespace": namespace, "sink": name}
+        self._responses: dict[int, Counter] = {}
+        self.attempt_failures = ATTEMPT_FAILURES.labels(**self._labels)
+        self.broken = BROKEN.labels(**self._labels)
+
+    def count_response(self, status: int) -> None:
+        if status not in self._responses:
+            self._responses[status] = RESPONSES.labels(**self._labels, status_code=status)
+        self._responses[status].inc()
+
+    def remove(self) -> None:
+        for metric in (RESPONSES, ATTEMPT_FAILURES, BROKEN):
+            metric.remove_by_labels(self._labels)

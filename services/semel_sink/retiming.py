@@ -1,0 +1,24 @@
+"""After an edit or a resumption, gives every sleeping retry the time that the new settings call for."""
+
+import asyncio
+from contextlib import suppress
+
+from semel_core.resources.sink import Retry
+from semel_core.store.client import StoreClient, StoreUnavailable
+from semel_core.store.queues import Retime, Retimed
+from semel_sink.retry import decode_progress, next_step
+
+
+async def retime(store: StoreClient, sink: str, digest: str, retry: Retry, wake: asyncio.Event) -> None:
+    """Ends early if the settings change or the store is away: it keeps the place, and asks again."""
+    bookmark = ""
+    retimed: list[Retimed] = []
+    with suppress(StoreUnavailable):
+        while True:
+            page = await store.call(Retime(sink, digest, bookmark, retimed))
+            if retimed:
+                wake.set()
+            if not (bookmark := page.bookmark):
+                return
+            dues = ((one, next_step(decode_progress(one.progress), retry, page.clock).due) for one in page.sleepers)
+            retimed = [Retimed(one.id, one.due, due) for one, due in dues if due != one.due]

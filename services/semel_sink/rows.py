@@ -1,0 +1,155 @@
+"""Reads what producers publish: one message's headers, or a batch of rows. No I/O."""
+
+import codecs
+import re
+from collections.abc import Iterable
+from datetime import datetime
+from typing import Annotated, Any, NamedTuple
+
+import msgspec
+
+from semel_core.asgi import Header
+from semel_core.problems import Problem
+from semel_sink.messages import MAX_ID_CHARACTERS, MAX_PAYLOAD_BYTES, Envelope
+
+MAX_BATCH_ROWS = 10_000
+MAX_BATCH_BYTES = 16 * 2**20
+MAX_HEADER_BYTES = 1024  # for the headers that are stored with a message
+
+Moment = Annotated[datetime, msgspec.Meta(tz=True)]
+Id = Annotated[str, msgspec.Meta(min_length=1, max_length=MAX_ID_CHARACTERS)]
+OrderingKey = Annotated[str, msgspec.Meta(max_length=MAX_ID_CHARACTERS)]
+
+_MESSAGE_HEADERS = frozenset({b"idempotency-key", b"ordering-key", b"first-sent-at", b"content-type", b"traceparent"})
+_LINE = re.compile(rb"\S[^\n]*")
+_ARRAY_START = re.compile(rb"\s*\[")
+_ROW_IN_PATH = re.compile(r" - at `\$(\[\d+\])?\.?([^`]*)`$")
+_decode_binary = msgspec.msgpack.Decoder(bytes | None).decode
+_decode_text = msgspec.msgpack.Decoder(str).decode
+
+
+class Submission(NamedTuple):
+    envelope: Envelope | None  # None for a null payload
+    producer_id: str | None
+    ordering_key: str | None
+    first_sent_at: datetime | None
+
+
+def read_message(headers: Iterable[Header], payload: bytes) -> Submission:
+    given: dict[bytes, bytes] = {}
+    for name, value in headers:
+        if name in _MESSAGE_HEADERS:
+            if name in given or len(value) > MAX_HEADER_BYTES:
+                raise _bad_header(name, f"must be sent once, with at most {MAX_HEADER_BYTES} bytes")
+            given[name] = value.strip()
+    return Submission(
+        Envelope(payload, given.get(b"content-type", b""), given.get(b"traceparent", b"")),
+        _header_value(given, b"idempotency-key", Id, f"1 to {MAX_ID_CHARACTERS} characters of UTF-8"),
+        _header_value(given, b"ordering-key", OrderingKey, f"at most {MAX_ID_CHARACTERS} characters of UTF-8"),
+        _header_value(given, b"first-sent-at", Moment, "an RFC 3339 time such as 2030-01-31T12:00:00Z"),
+    )
+
+
+def _header_value(given: dict[bytes, bytes], name: bytes, kind: Any, wanted: str) -> Any:
+    if name not in given:
+        return None
+    try:
+        return msgspec.convert(given[name].decode(), kind)
+    except (UnicodeDecodeError, msgspec.ValidationError):
+        raise _bad_header(name, f"must be {wanted}") from None
+
+
+def _bad_header(name: bytes, text: str) -> Problem:
+    return Problem(400, "header-invalid", f"The header {name.decode().title()} {text}.")
+
+
+class BatchReader:
+    """Reads the batches of a sink whose rows hold their payload in `column`."""
+
+    def __init__(self, column: str) -> None:
+        self._column = column
+        self._rows_read = 0
+        json_row, binary_row = self._row_type(str | None), self._row_type(msgspec.Raw)
+        self._decode_line = msgspec.json.Decoder(json_row).decode
+        self._decode_array = msgspec.json.Decoder(list[json_row]).decode  # type: ignore[valid-type]
+        self._decode_msgpack = msgspec.msgpack.Decoder(list[binary_row]).decode  # type: ignore[valid-type]
+
+    def read(self, body: bytes, content_type: bytes, traceparent: bytes) -> list[Submission]:
+        self._rows_read = 0
+        binary = b"msgpack" in content_type.lower()
+        try:
+            rows: list[Any] = self._decode_msgpack(body) if binary else self._decode_json(body)
+        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+            raise self._bad_row(self._rows_read + 1, error) from None
+        traceparent = traceparent if len(traceparent) <= MAX_HEADER_BYTES else b""
+        submissions = []
+        for number, row in enumerate(rows, 1):
+            payload = self._binary_payload(number, row.payload) if binary else row.payload
+            if isinstance(payload, str):
+                payload = payload.encode()
+            if payload and len(payload) > MAX_PAYLOAD_BYTES:
+                detail = f"Row {number}: the payload is over the limit of {MAX_PAYLOAD_BYTES} bytes."
+                raise Problem(413, "request-too-large", detail, row=number)
+            envelope = None if payload is None else Envelope(payload, b"", traceparent)
+            submissions.append(Submission(envelope, _as_text(row.id), _as_text(row.ordering_key), row.first_sent_at))
+        return submissions
+
+    def _row_type(self, payload_type: Any) -> type[msgspec.Struct]:
+        return msgspec.defstruct(
+            "Row",
+            [
+                ("payload", payload_type),
+                ("id", Id | int | None, None),
+                ("ordering_key", OrderingKey | int | None, None),
+                ("first_sent_at", Moment | None, None),
+            ],
+            rename={"payload": self._column, "ordering_key": "orderingKey", "first_sent_at": "firstSentAt"},
+            forbid_unknown_fields=True,
+            namespace={"__post_init__": lambda _: self._count_row()},
+            gc=False,
+        )
+
+    def _count_row(self) -> None:
+        # Counting as they are decoded stops an overlong batch early, and tells which row an error is in.
+        self._rows_read += 1
+        if self._rows_read > MAX_BATCH_ROWS:
+            raise Problem(413, "request-too-large", f"A batch may have {MAX_BATCH_ROWS} rows at most: split this one.")
+
+    def _decode_json(self, body: bytes) -> list[Any]:
+        body = body.removeprefix(codecs.BOM_UTF8)
+        if _ARRAY_START.match(body):
+            return self._decode_array(body)
+        rows = []
+        for line in _LINE.finditer(body):
+            try:
+                rows.append(self._decode_line(line[0]))
+            except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+                raise self._bad_row(len(rows) + 1, error, line=body.count(b"\n", 0, line.start()) + 1) from None
+        return rows
+
+    def _binary_payload(self, number: int, raw: msgspec.Raw) -> bytes | str | None:
+        try:
+            return _decode_text(raw) if _is_msgpack_text(raw) else _decode_binary(raw)
+        except (msgspec.DecodeError, UnicodeDecodeError) as error:
+            raise self._bad_row(number, error) from None
+
+    def _bad_row(self, number: int, error: Exception, line: int | None = None) -> Problem:
+        place = f"Row {number}" + (f" (line {line})" if line not in (None, number) else "")
+        cause = _ROW_IN_PATH.sub(lambda path: f" in `{path[2]}`" if path[2] else "", str(error))
+        return Problem(
+            400,
+            "batch-invalid",
+            f"{place}: {cause[:MAX_HEADER_BYTES]}. Nothing was published. A batch is JSON Lines or a JSON array in "
+            f"UTF-8, or a MessagePack array. A row is an object with `{self._column}` (a string, or null to skip it) "
+            "and optionally `id`, `orderingKey` and `firstSentAt`.",
+            row=number,
+        )
+
+
+def _as_text(value: str | int | None) -> str | None:
+    return None if value is None else str(value)
+
+
+def _is_msgpack_text(raw: msgspec.Raw) -> bool:
+    marker = memoryview(raw)[0]
+    return 0xA0 <= marker <= 0xBF or 0xD9 <= marker <= 0xDB
