@@ -119,9 +119,7 @@ class Connection(asyncio.Protocol):
             self._abort(None)
             return
         self._response = response.connection = self._on_interim = None
-        if self._is_head:
-            # The parser cannot be told that a response has no body, and is still waiting for one.
-            self._parser = httptools.HttpResponseParser(self)
+        self.resume_reading()
         self._release(self)
 
     def _set_alarm(self) -> None:
@@ -211,8 +209,12 @@ class Connection(asyncio.Protocol):
             return
         self._response.status = self._status = status
         self._response.headers = self._headers
-        self._reusable = self._reusable and self._parser.should_keep_alive()
-        self._ended = self._is_head
+        if self._is_head or (status == 204 and _announces_body(self._headers)):
+            # The parser cannot be told that HEAD has no body. And a careless server sends one all the same, perhaps
+            # late enough to pass for the answer to the next request.
+            self._ended, self._reusable = True, False
+        elif not self._parser.should_keep_alive():
+            self._reusable = False
 
     def on_body(self, data: bytes) -> None:
         assert self._response is not None
@@ -224,6 +226,10 @@ class Connection(asyncio.Protocol):
 
     def on_message_complete(self) -> None:
         self._ended = self._status != 0
+
+
+def _announces_body(headers: list[Header]) -> bool:
+    return any(name == b"transfer-encoding" or (name == b"content-length" and int(value)) for name, value in headers)
 
 
 def _ends_at_close(headers: list[Header]) -> bool:

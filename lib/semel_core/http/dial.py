@@ -54,7 +54,7 @@ async def _resolve(origin: Origin, deadline: float) -> list[str]:
     try:
         async with asyncio.timeout(min(STEP_SECONDS, deadline - loop.time())):
             found = await loop.getaddrinfo(origin.host, origin.port, type=socket.SOCK_STREAM)
-    except OSError as error:
+    except (OSError, ValueError) as error:
         message = f"cannot resolve {origin.host}: {describe(error)}"
         raise NotSent(message, timed_out=isinstance(error, TimeoutError)) from error
     return list(dict.fromkeys(str(address[0]) for *_, address in found))

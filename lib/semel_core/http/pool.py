@@ -138,7 +138,7 @@ def _encode_request(
 ) -> tuple[bytes, int | None, bool]:
     """The first write, the Content-Length if there is one, and whether the request closes the connection."""
     start_line = b"%b %b HTTP/1.1" % (method, target)
-    if len(start_line.split()) != 3:
+    if start_line.split() != [method, target, b"HTTP/1.1"]:
         raise ValueError("the method or target is empty or holds white space")
     length, chunked, closes = read_framing(headers)
     if not keep_alive and not closes:

@@ -14,7 +14,10 @@ class RawConnection(NamedTuple):
 class _End(asyncio.Protocol):
     """Writes what one connection receives to its peer, and stops reading the peer while its own writes queue."""
 
-    def __init__(self, peer: asyncio.Transport, finished_sending: set["_End"], done: asyncio.Event):
+    def __init__(
+        self, own: asyncio.Transport, peer: asyncio.Transport, finished_sending: set["_End"], done: asyncio.Event
+    ):
+        self._can_half_close = own.can_write_eof() and peer.can_write_eof()  # TLS cannot
         self._peer = peer
         self._finished_sending = finished_sending
         self._done = done
@@ -25,11 +28,11 @@ class _End(asyncio.Protocol):
 
     def eof_received(self) -> bool:
         self._finished_sending.add(self)
-        if len(self._finished_sending) == 2 or self._peer.is_closing() or not self._peer.can_write_eof():
+        if len(self._finished_sending) == 2 or self._peer.is_closing() or not self._can_half_close:
             self._done.set()
         else:
             self._peer.write_eof()
-        return True
+        return self._can_half_close
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._done.set()
@@ -50,7 +53,7 @@ async def splice(one: RawConnection, other: RawConnection) -> None:
         if one.transport.is_closing() or other.transport.is_closing():
             return
         for source, sink in directions:
-            source.transport.set_protocol(_End(sink.transport, finished_sending, done))
+            source.transport.set_protocol(_End(source.transport, sink.transport, finished_sending, done))
         for source, sink in directions:
             sink.transport.write(source.received)
             _, high_water = sink.transport.get_write_buffer_limits()

@@ -5,8 +5,10 @@ import string
 from typing import NamedTuple
 from urllib.parse import quote, urlsplit
 
+import idna
+
 _DEFAULT_PORTS = {"http": 80, "https": 443}
-_HOST = re.compile(r"[a-z0-9._:-]+")
+_HOST = re.compile(r"([a-z0-9_-]{1,63}\.)*[a-z0-9_-]{1,63}\.?|[0-9a-f]*:[0-9a-f:.]+")
 _CONTROL_CHARACTER = re.compile(r"[\x00-\x1f\x7f]")
 # Includes "%", so that what is already percent-encoded stays as it is.
 _SAFE_IN_TARGET = "".join(set(string.punctuation) - set('"<>\\^`{|}'))
@@ -34,7 +36,10 @@ def split_url(url: str) -> tuple[Origin, bytes]:
     try:
         parts = urlsplit(url)
         port = parts.port
-        host = (parts.hostname or "").encode("idna").decode()
+        host = parts.hostname or ""
+        if not host.isascii():
+            # The standard library's older IDNA turns some names into those of other owners, such as "ß" into "ss".
+            host = idna.encode(host, uts46=True).decode()
     except ValueError:
         raise ValueError("the URL's host or port is not valid") from None
     if parts.scheme not in _DEFAULT_PORTS or not host:

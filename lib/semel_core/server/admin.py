@@ -10,6 +10,7 @@ from semel_core.asgi import App, Receive, Scope, Send, respond
 from semel_core.problems import Problem, send_problem
 
 _TEXT = b"text/plain; charset=utf-8"
+_METRICS = b"text/plain; version=0.0.4; charset=utf-8"
 
 
 def admin_app(stop: asyncio.Event, ready: Callable[[], Awaitable[bool]] | None, config: Callable[[], object]) -> App:
@@ -24,7 +25,7 @@ def admin_app(stop: asyncio.Event, ready: Callable[[], Awaitable[bool]] | None, 
                     raise Problem(503, "not-ready", "The service cannot do its work at present.")
                 return _TEXT, b"ok\n"
             case "/metrics":
-                return prometheus_client.CONTENT_TYPE_PLAIN_0_0_4.encode(), prometheus_client.generate_latest()
+                return _METRICS, prometheus_client.generate_latest()
             case "/configz":
                 return b"application/json", msgspec.json.format(msgspec.json.encode(config())) + b"\n"
         raise Problem(404, "not-found", "The admin port serves /healthz, /readyz, /metrics and /configz.")

@@ -1,5 +1,6 @@
 """One request and its response: uvicorn's cycle, with a proxy's needs and exact framing."""
 
+import asyncio
 import socket
 import struct
 from collections.abc import Callable
@@ -27,6 +28,13 @@ class ClientGone(Exception):
     """The client left before its request was whole. An app may let this rise: nothing is logged or sent."""
 
 
+def reset(transport: asyncio.Transport) -> None:
+    """Drop a connection visibly: to an HTTP/1.0 client, an orderly close would say that the body is whole."""
+    if not transport.is_closing():
+        transport.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, _RESET_ON_CLOSE)
+    transport.abort()
+
+
 class Exchange(RequestResponseCycle):
     """An app may read `disconnected`, `wants_upgrade` and `request_length`, and set `on_disconnect`.
 
@@ -51,7 +59,7 @@ class Exchange(RequestResponseCycle):
 
     def send_interim(self, status: int, headers: list[Header]) -> None:
         """Send a 1xx response, if this client can take one now. They are advice, so dropping one is harmless."""
-        if self.response_started or self.flow.write_paused or self.transport.is_closing():
+        if self.response_started or self.disconnected or self.flow.write_paused or self.transport.is_closing():
             return
         if status == 100:
             if not self.waiting_for_100_continue:
@@ -78,9 +86,7 @@ class Exchange(RequestResponseCycle):
         if self.transport.is_closing():
             return
         if self.response_started and self._bytes_due is None and not self.chunked_encoding:
-            # An orderly close is how such a body ends.
-            self.transport.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, _RESET_ON_CLOSE)
-            self.transport.abort()
+            reset(self.transport)
         else:
             self.transport.write(self._unsent_head)
             self.transport.close()

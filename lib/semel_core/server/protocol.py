@@ -1,7 +1,7 @@
 """uvicorn's httptools protocol, with limits on size and time, strict framing, and Upgrade requests left to the app."""
 
 import asyncio
-from typing import Any
+from typing import Any, NoReturn
 from urllib.parse import unquote
 
 import httptools
@@ -12,7 +12,7 @@ from uvicorn.server import ServerState
 from semel_core.asgi import App, Header, Receive, Scope, Send
 from semel_core.http.headers import MAX_HEAD_BYTES, encode_head
 from semel_core.problems import Problem
-from semel_core.server.exchange import Exchange
+from semel_core.server.exchange import Exchange, reset
 from semel_core.server.timeouts import Timeouts
 
 _ASGI = {"version": "3.0", "spec_version": "2.3"}
@@ -39,6 +39,7 @@ class Protocol(HttpToolsProtocol):
         self._head_bytes = self._unparsed_bytes = self._unsent_bytes = 0
         self._content_length: int | None = 0
         self._has_host = False
+        self._fault: Problem | None = None
         # Seconds, counted by `check_timeouts`: in the present head, idle spell or linger, and without progress.
         self._elapsed = self._stalled = 0.0
 
@@ -55,8 +56,7 @@ class Protocol(HttpToolsProtocol):
                 data = self._after_upgrade_head(data[upgrade.args[0] :])
                 continue
             except httptools.HttpParserError as error:
-                cause = error.__context__
-                self._refuse(cause if isinstance(cause, Problem) else _malformed(error))
+                self._refuse(self._fault or _malformed(error))
             else:
                 if self._unparsed_bytes > MAX_HEAD_BYTES:
                     self._refuse(_head_too_large())
@@ -99,13 +99,13 @@ class Protocol(HttpToolsProtocol):
         self.headers.append((name, value))
         if name == b"host":
             if self._has_host:
-                raise _malformed("it has two Host headers")
+                self._stop_parser(_malformed("it has two Host headers"))
             self._has_host = True
         elif name == b"content-length":
             self._content_length = int(value)
         elif name == b"transfer-encoding":
             if value.lower() != b"chunked" or self._content_length != 0 or self.parser.get_http_version() != "1.1":
-                raise _malformed("its Transfer-Encoding is not plain HTTP/1.1 chunking")
+                self._stop_parser(_malformed("its Transfer-Encoding is not plain HTTP/1.1 chunking"))
             self._content_length = None
         elif name == b"expect":
             self.expect_100_continue = value.lower() == b"100-continue"
@@ -114,11 +114,11 @@ class Protocol(HttpToolsProtocol):
         parser = self.parser
         method, version = parser.get_method().decode(), parser.get_http_version()
         if self._head_bytes + len(self.url) > MAX_HEAD_BYTES:
-            raise _head_too_large()
+            self._stop_parser(_head_too_large())
         if version not in ("1.1", "1.0"):
-            raise Problem(505, "malformed-request", "Only HTTP/1.1 and HTTP/1.0 are served.")
+            self._stop_parser(Problem(505, "malformed-request", "Only HTTP/1.1 and HTTP/1.0 are served."))
         if method == "CONNECT":
-            raise Problem(501, "malformed-request", "CONNECT is not served.")
+            self._stop_parser(Problem(501, "malformed-request", "CONNECT is not served."))
         self._unparsed_bytes = 0
         wants_upgrade = parser.should_upgrade()
         if wants_upgrade and (self._content_length != 0 or version != "1.1" or _offers_h2c(self.headers)):
@@ -143,13 +143,17 @@ class Protocol(HttpToolsProtocol):
             self.cycle.more_body = False
             self.cycle.message_event.set()
 
+    def _stop_parser(self, problem: Problem) -> NoReturn:
+        self._fault = problem  # the parser raises an error of its own in place of this one
+        raise problem
+
     # Answering requests in order.
 
     def _new_exchange(self, method: str, version: str, target: bytes, headers: list[Header], reuse: bool) -> Exchange:
         try:
             url = httptools.parse_url(target)
         except httptools.HttpParserInvalidURLError:
-            raise _malformed("its target is not a URL") from None
+            self._stop_parser(_malformed("its target is not a URL"))
         raw_path = url.path or b"/"
         path = raw_path.decode(errors="replace")
         scope: Any = {
@@ -204,6 +208,8 @@ class Protocol(HttpToolsProtocol):
             self._linger()
         elif self.pipeline:
             self._start_asgi_task(*self.pipeline.pop())
+            if not self.pipeline and not self.cycle.wants_upgrade:
+                self.flow.resume_reading()
         else:
             self.flow.resume_reading()
             if answered.early_data:
@@ -220,7 +226,7 @@ class Protocol(HttpToolsProtocol):
                 return
             if broken.response_started:
                 broken.disconnect()
-                self.transport.abort()
+                reset(self.transport)
                 return
             broken.disconnect()
             if broken is self._answering:
@@ -228,6 +234,7 @@ class Protocol(HttpToolsProtocol):
             else:
                 self.pipeline.popleft()
         refusal = self._new_exchange("GET", "1.1", b"/", [], reuse=False)
+        refusal.more_body = False
         self._enqueue(refusal, _raising(problem))
 
     def _linger(self) -> None:
@@ -244,9 +251,8 @@ class Protocol(HttpToolsProtocol):
     def check_timeouts(self, seconds: float, stopping_for: float) -> None:
         """Act if the client has kept us waiting too long. `seconds` have passed since the last call."""
         limits, answering = self._timeouts, self._answering
-        if answering is not None and answering.response_started and stopping_for > limits.stop_streams:
-            answering.abort()
-            self.transport.abort()
+        if stopping_for > limits.stop_streams and self._may_never_end():
+            reset(self.transport)
             return
         if answering is not None and answering.upgraded:
             return
@@ -259,7 +265,7 @@ class Protocol(HttpToolsProtocol):
 
         if unsent:
             if self._stalled > limits.stall:
-                self.transport.abort()
+                reset(self.transport)
         elif self._lingering:
             if self._stalled > (limits.stop_idle if stopping_for else limits.linger) or self._elapsed > limits.head:
                 self.transport.close()
@@ -275,6 +281,11 @@ class Protocol(HttpToolsProtocol):
             self.transport.close()
         self._stalled += seconds
         self._elapsed += seconds
+
+    def _may_never_end(self) -> bool:
+        if self._answering is None:
+            return self._in_head or self._in_body
+        return self._answering.response_started or self._answering.more_body
 
 
 def _offers_h2c(headers: list[Header]) -> bool:

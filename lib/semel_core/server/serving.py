@@ -13,6 +13,7 @@ from uvicorn.server import ServerState
 from semel_core.asgi import App
 from semel_core.errors import SemelError
 from semel_core.server.admin import admin_app
+from semel_core.server.exchange import reset
 from semel_core.server.protocol import Protocol
 from semel_core.server.timeouts import Timeouts
 
@@ -51,7 +52,7 @@ async def serve(
     async with contextlib.AsyncExitStack() as ports:
         if listen.admin_port is not None:
             # A probe or a scrape that loses its connection comes again, so nothing waits for one.
-            brisk = dataclasses.replace(timeouts, stop_idle=0)
+            brisk = dataclasses.replace(timeouts, stop_idle=0, stop_streams=0)
             await ports.enter_async_context(
                 _listening(admin_app(stop, ready, config), listen.host, listen.admin_port, brisk)
             )
@@ -101,6 +102,6 @@ async def _listening(app: App, host: str, port: int, timeouts: Timeouts) -> Asyn
         listener.close()
         sweeper.cancel()
         for connection in list(connections):
-            connection.transport.abort()
+            reset(connection.transport)
         for task in state.tasks:
             task.cancel()

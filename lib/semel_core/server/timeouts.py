@@ -17,7 +17,7 @@ class Timeouts:
     linger: float = 2
     # After a stop, for a request that was already on its way over an idle connection.
     stop_idle: float = 0.5
-    # After a stop, for streams and tunnels, which may never end. Within Kubernetes' default grace period of 30 s.
+    # After a stop, for uploads, streams and tunnels, which may never end. Under Kubernetes' 30 s of grace.
     stop_streams: float = 20
     # Between checks of all the above. One sweep over the connections costs less than a timer for each request.
     sweep: float = 1
