@@ -7,7 +7,7 @@ from typing import Any
 
 import uvloop
 
-from semel_core.errors import SemelError
+from semel_core.tasks import task_group
 from semel_core.telemetry import configure_logging
 
 
@@ -21,16 +21,7 @@ def run_until_signal(work: Callable[[asyncio.Event], Awaitable[None]], log_level
         await work(stop)
 
     configure_logging(log_level)
-    try:
-        uvloop.run(main())
-    except ExceptionGroup as group:
-        # A task group wraps the error that is meant for the user.
-        cause: Exception = group
-        while isinstance(cause, ExceptionGroup):
-            cause = cause.exceptions[0]
-        if isinstance(cause, SemelError):
-            raise cause from None
-        raise
+    uvloop.run(main())
 
 
 def run_interruptibly(work: Coroutine[Any, Any, None], log_level: str) -> bool:
@@ -39,7 +30,7 @@ def run_interruptibly(work: Coroutine[Any, Any, None], log_level: str) -> bool:
 
     async def main(stop: asyncio.Event) -> None:
         nonlocal finished
-        async with asyncio.TaskGroup() as tasks:
+        async with task_group() as tasks:
             working, signalled = tasks.create_task(work), tasks.create_task(stop.wait())
             await asyncio.wait([working, signalled], return_when=asyncio.FIRST_COMPLETED)
             finished = working.done()

@@ -1,16 +1,18 @@
+import os
+import signal
 import subprocess
 import sys
 
-from tests.cli.running import refusal, semel
+from tests.cli.running import SEMEL, refusal, semel
 
 
-def test_the_demo_shows_its_scenes_and_leaves_nothing_behind(tmp_path):
+def test_the_demo_shows_its_scenes_and_leaves_nothing_behind(scratch):
     unusable_proxy = "socks9://"
-    result = semel("demo", cwd=tmp_path, env={"TMPDIR": str(tmp_path), "http_proxy": unusable_proxy})
+    result = semel("demo", cwd=scratch, env={"TMPDIR": str(scratch), "http_proxy": unusable_proxy})
     assert (result.returncode, result.stderr) == (0, "")
     for text in ("duplicate charge is replayed", "flaky receiver is retried", "edited live", "All 7 counts are right"):
         assert text in result.stdout
-    assert not list(tmp_path.iterdir())
+    assert not list(scratch.iterdir())
 
 
 def test_the_demo_fails_when_the_app_charges_twice():
@@ -27,7 +29,17 @@ main()
     assert "times the app charged: 3, but it should be 1" in result.stdout
 
 
-def test_with_no_redis_it_says_what_to_install(tmp_path):
-    message = refusal(semel("demo", env={"PATH": str(tmp_path)}))
+def test_an_interrupted_demo_cleans_up_and_does_not_claim_success(scratch):
+    env = os.environ | {"TMPDIR": str(scratch)}
+    with subprocess.Popen([*SEMEL, "demo"], stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, env=env) as demo:
+        next(line for line in demo.stdout if "duplicate charge" in line)
+        demo.send_signal(signal.SIGINT)
+        _, errors = demo.communicate()
+    assert (demo.returncode, errors) == (130, "")
+    assert not list(scratch.iterdir())
+
+
+def test_with_no_redis_it_says_what_to_install(scratch):
+    message = refusal(semel("demo", env={"PATH": str(scratch)}))
     assert "apt-get install redis-server" in message
     assert "brew install redis" in message

@@ -4,10 +4,8 @@ import shlex
 import signal
 import socket
 import subprocess
-import tempfile
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from pathlib import Path
 
 import httpx
 import pytest
@@ -37,13 +35,6 @@ def app():
         threading.Thread(target=server.serve_forever, args=[0.01]).start()
         yield server
         server.shutdown()
-
-
-@pytest.fixture
-def scratch():
-    """With a path short enough for a socket."""
-    with tempfile.TemporaryDirectory() as folder:
-        yield Path(folder)
 
 
 class Dev(Server):

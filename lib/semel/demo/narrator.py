@@ -10,7 +10,7 @@ from semel_core.errors import SemelError
 
 MAX_COLUMNS = 100
 BEAT_SECONDS = 0.8  # a pause between scenes for someone who is watching
-ACTION_COLUMNS = 31
+ACTION_COLUMNS = 26
 
 
 class Narrator:
@@ -32,6 +32,9 @@ class Narrator:
 
     def say(self, text: str, style: str = "") -> None:
         self._console.print(Padding(Text(text, style), (0, 0, 0, 3), expand=False))
+
+    def gap(self) -> None:
+        self._console.print()
 
     def exchange(self, action: str, status: int, detail: str) -> None:
         colour = "green" if status < 300 else "yellow" if status < 500 else "red"

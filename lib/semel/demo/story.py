@@ -22,6 +22,7 @@ from semel.local.service import Service, free_listens, url_of
 from semel.local.stack import StackSettings, running_stack
 from semel_core.errors import SemelError
 from semel_core.server import serve
+from semel_core.tasks import task_group
 
 PATIENCE_SECONDS = 30  # for steps that take under one, on a machine that may be very busy
 POLL_SECONDS = 0.02
@@ -51,12 +52,13 @@ class Story:
         first, retry, other = await charge("order-2"), await charge("order-2"), await charge("order-2", amount=999)
         self._show("POST /charges", first)
         self._show("the same again", retry)
-        self._show("the same key, another amount", other)
+        self._show("same key, other amount", other)
         replayed = retry.headers.get("idempotent-replayed") == "true" and retry.content == first.content
         self.tell.check("times the app charged", self.shop.charges["order-2"], 1)
         self.tell.check("retries given the first answer", int(replayed), 1)
 
-        self.tell.say(f"\nA new order, sent {CROWD} times at once.")
+        self.tell.gap()
+        self.tell.say(f"A new order, sent {CROWD} times at once.")
         answers = await asyncio.gather(*(charge("order-3") for _ in range(CROWD)))
         for (status, summary), count in sorted(Counter((a.status_code, _summary(a)) for a in answers).items()):
             self.tell.exchange(f"{count} of them", status, summary)
@@ -84,7 +86,8 @@ class Story:
         self.tell.check("attempts so far", len(self.shop.calls["invoices"]), 1)
 
         (file,) = self.settings.files
-        self.tell.say(f"\nThe delivery is asleep. We edit {file.name}, and restart nothing.")
+        self.tell.gap()
+        self.tell.say(f"The delivery is asleep. We edit {file.name}, and restart nothing.")
         self.tell.say(f"  - {SLOW_RETRY}", "red")
         self.tell.say(f"  + {FAST_RETRY}", "green")
         file.write_text(file.read_text().replace(SLOW_RETRY, FAST_RETRY))
@@ -147,7 +150,7 @@ async def run_demo() -> None:
         settings = StackSettings(
             files=[file], data=folder / "data", upstream=shop_url, gateway=gateway, sink=sink, store=store
         )
-        tasks = await exits.enter_async_context(asyncio.TaskGroup())
+        tasks = await exits.enter_async_context(task_group())
         await exits.enter_async_context(Service(tasks, shop_listen, partial(serve, shop.app, config=dict)))
         await exits.enter_async_context(running_stack(settings, tell=lambda _: None))
         client = await exits.enter_async_context(httpx.AsyncClient(trust_env=False, timeout=PATIENCE_SECONDS))
@@ -161,4 +164,4 @@ async def run_demo() -> None:
                 await scene()
         except httpx.HTTPError as error:
             raise SemelError(f"a request of the demo failed: {error!r}") from None
-    tell.conclude("Now with your own app: semel dev -f resources.yaml --upstream http://127.0.0.1:8000\n")
+    tell.conclude("Now with your own app:\n   semel dev -f resources.yaml --upstream http://127.0.0.1:8000\n")

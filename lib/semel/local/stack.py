@@ -10,7 +10,6 @@ from pathlib import Path
 
 import semel_gateway.main
 import semel_sink.main
-
 import semel_store.main
 from semel.config_folder import SINKS_FOLDER, policy_folder, write_config
 from semel.local.private_redis import private_redis
@@ -20,6 +19,7 @@ from semel.manifests import Manifests
 from semel_core.errors import SemelError
 from semel_core.render import static_digest
 from semel_core.server import Listen
+from semel_core.tasks import task_group
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,7 +53,7 @@ class Stack:
         if not redis_url:
             redis = await exits.enter_async_context(private_redis(settings.data, self._scratch / "redis.sock"))
             redis_url = redis.url
-        tasks = await exits.enter_async_context(asyncio.TaskGroup())
+        tasks = await exits.enter_async_context(task_group())
         if redis:
             exits.callback(tasks.create_task(redis.keep_running()).cancel)
 
