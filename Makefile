@@ -21,7 +21,7 @@ test-install: .venv/.dev redis ## Run the demo from a wheel and from a git URL, 
 	$(BIN)/python -m pytest -n 2 tests/cli/installs.py
 
 lint: .venv/.dev ## Check style, types and imports
-	$(BIN)/ruff check .
+	$(BIN)/ruff check --no-cache .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache

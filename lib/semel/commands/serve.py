@@ -29,10 +29,9 @@ def store(
     log_level: LogLevel = "info",
 ) -> None:
     """Keep key records and message queues in Redis, for gateways and sinks."""
+    from semel.running import run_until_signal
     from semel_core.server import Listen
     from semel_store.main import run
-
-    from semel.running import run_until_signal
 
     listen = Listen(host, port, admin_port)
     run_until_signal(
@@ -55,10 +54,9 @@ def gateway(
     log_level: LogLevel = "info",
 ) -> None:
     """Stand in front of an app, and run each idempotency key once."""
+    from semel.running import run_until_signal
     from semel_core.server import Listen
     from semel_gateway.main import run
-
-    from semel.running import run_until_signal
 
     run_until_signal(
         lambda stop: run(
@@ -88,10 +86,9 @@ def sink(
     log_level: LogLevel = "info",
 ) -> None:
     """Accept messages for every HttpSink, and deliver each at least once."""
+    from semel.running import run_until_signal
     from semel_core.server import Listen
     from semel_sink.main import run
-
-    from semel.running import run_until_signal
 
     run_until_signal(
         lambda stop: run(
