@@ -66,7 +66,7 @@ class Callers:
                 return ("scope", hosts, values, claims), identified_by
         is_credential = self._is_credential
         headers = sorted([field for field in fields.items() if is_credential[field[0]]])
-        cookies = self._credential_cookies(fields) if b"cookie" in fields else ()
+        cookies = self._credential_cookies(fields) if b"cookie" in fields else []
         return ("credentials", hosts, headers, cookies), UNIDENTIFIED
 
     def _credential_cookies(self, fields: dict[bytes, bytes]) -> list[bytes]:

@@ -8,7 +8,7 @@ import jwt
 import msgspec
 import structlog
 
-from semel_core.http import HttpError, Pool, split_url
+from semel_core.http import Pool, split_url
 from semel_core.resources.policy import JwtScope
 
 log = structlog.get_logger()
@@ -96,7 +96,7 @@ class TokenVerifier:
             try:
                 self._keys = await self._fetch()
                 self._forget_tokens()
-            except (HttpError, ValueError, jwt.PyJWTError) as error:
+            except Exception as error:  # whatever the issuer sends, it must not stop the gateway
                 log.warning("jwks_unavailable", error=str(error))
             self._next_fetch_at = time.monotonic() + FETCH_PAUSE_SECONDS
 

@@ -1,0 +1,119 @@
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from semel_gateway.fingerprint import (
+    MAX_JSON_BYTES,
+    MAX_JSON_DEPTH,
+    MAX_PARTS,
+    Fingerprinter,
+    digest_parts,
+    respell_json,
+)
+
+JSON = b"application/json"
+
+
+def describe(body, content_type=JSON, **headers):
+    fields = {name.replace("_", "-").encode(): value for name, value in headers.items()}
+    return Fingerprinter(["X-Currency"]).describe("POST", b"/", {b"content-type": content_type, **fields}, body)
+
+
+tricky_text = st.text('"\\:{}[]u03aé😀\n', max_size=6)
+values = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False, allow_infinity=False) | tricky_text,
+    lambda inner: st.lists(inner) | st.dictionaries(tricky_text, inner),
+    max_leaves=10,
+)
+
+
+@given(values)
+def test_json_has_one_spelling_and_keeps_its_value(value):
+    respelled = respell_json(json.dumps(value, indent=2).encode())
+    assert respelled == respell_json(json.dumps(value, sort_keys=True, ensure_ascii=False).encode())
+    assert json.loads(respelled) == value
+
+
+@given(tricky_text, values, values)
+def test_a_repeated_member_is_never_merged(name, first, last):
+    text = f"[{{{json.dumps(name)}: {json.dumps(first)}, {json.dumps(name, ensure_ascii=False)}: {json.dumps(last)}}}]"
+    assert respell_json(text.encode()) is None
+
+
+@pytest.mark.parametrize(
+    ("one", "other"),
+    [
+        (b"1.0", b"1.00"),
+        (b"100", b"1e2"),
+        (b"0.1", b"0.10000000000000000001"),
+        (b"12345678901234567890123", b"12345678901234567890124"),
+        (b"1", b'"1"'),
+        (b"[1,2]", b"[2,1]"),
+        (b'{"a":1,"a":2}', b'{"a":2}'),
+        (rb'{"a":1,"a":"\u003a"}', b'{"a":":"}'),
+    ],
+)
+def test_different_json(one, other):
+    assert describe(one) != describe(other)
+
+
+def nested(depth):
+    return b"[ " * depth + b"]" * depth
+
+
+@pytest.mark.parametrize(
+    "text",
+    [b"", b"{", b"[1,]", b"NaN", b'"\xff"', rb'"\ud800"', b"1" * 10_000, b"]" * 500 + b"[" * 400, b'{"a":' * 200_000],
+    ids=lambda text: repr(text[:8]),
+)
+def test_malformed_json_is_compared_as_bytes(text):
+    head, body = describe(text)
+    assert (head[-1], body) == ("bytes", text)
+
+
+def test_json_limits():
+    assert respell_json(nested(MAX_JSON_DEPTH)) == nested(MAX_JSON_DEPTH).replace(b" ", b"")
+    assert respell_json(nested(MAX_JSON_DEPTH + 1)) is None
+    assert respell_json(b'"%s"' % (b"[" * 1000)) is not None
+    assert respell_json(b"1".ljust(MAX_JSON_BYTES)) == b"1"
+    assert respell_json(b"1".ljust(MAX_JSON_BYTES + 1)) is None
+
+
+def test_which_headers_matter():
+    plain = describe(b"{}")
+    assert plain == describe(b"{ }", b'Application/JSON ; Charset="UTF-8"', user_agent=b"x")
+    assert describe(b"{}", b"application/ld+json;a=1;b=2") == describe(b"{ }", b"application/ld+json; b=2; a=1")
+    assert plain != describe(b"{}", b"text/plain")
+    assert plain != describe(b"{}", b"application/json; version=2")
+    assert plain != describe(b"{}", b"application/json; charset=utf-16")
+    assert plain != describe(b"{}", x_currency=b"EUR") != describe(b"{}", x_currency=b"USD")
+    assert plain != describe(b"{}", content_encoding=b"br") != describe(b"{ }", content_encoding=b"br")
+    assert describe(b"{}", b"text/plain") != describe(b"{ }", b"text/plain")
+
+
+def form(boundary, *parts, end=b"--\r\n"):
+    body = b"".join(b"--%s\r\nContent-Disposition: form-data; name=f\r\n\r\n%s\r\n" % (boundary, p) for p in parts)
+    return body + b"--" + boundary + end, b'multipart/form-data; boundary="%s"' % boundary
+
+
+def test_multipart_is_the_same_under_another_boundary():
+    same = describe(*form(b"one", b"a", b"b"))
+    assert same == describe(*form(b"other: one", b"a", b"b", end=b"--"))
+    for parts in [(b"b", b"a"), (b"ab", b""), (b"a",), (b"a", b"b\r\n")]:
+        assert same != describe(*form(b"one", *parts))
+
+
+@pytest.mark.parametrize(
+    "odd",
+    [form(b"B", b"a", end=b""), form(b"B", b"a\n--B\nb"), form(b"B", b"a\r\n--Bb"), form(b"B", b"a", end=b"--\r\n--B")],
+)
+def test_malformed_multipart_is_compared_as_bytes_with_its_boundary(odd):
+    assert describe(*odd)[1] == odd[0]
+    assert describe(*odd) != describe(odd[0], b"multipart/form-data; boundary=C")
+
+
+def test_multipart_limit():
+    assert digest_parts(form(b"B", *[b""] * MAX_PARTS)[0], b"B") is not None
+    assert digest_parts(form(b"B", *[b""] * (MAX_PARTS + 1))[0], b"B") is None
