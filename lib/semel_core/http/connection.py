@@ -1,7 +1,9 @@
 """One HTTP/1.1 client connection, carrying one request at a time."""
 
 import asyncio
+import contextlib
 import math
+import os
 from collections.abc import AsyncIterable, Callable
 from typing import cast
 
@@ -176,6 +178,10 @@ class Connection(asyncio.Protocol):
         self.fail("it closed the connection")
 
     def connection_lost(self, exc: Exception | None) -> None:
+        if isinstance(exc, ConnectionError) and self._response is not None and self._origin.scheme == "http":
+            # A server that refuses an upload answers and hangs up. Our next write may fail before that answer is read.
+            with contextlib.suppress(OSError):
+                self.data_received(os.read(self.transport.get_extra_info("socket").fileno(), MAX_HEAD_BYTES))
         self.fail(describe(exc) if exc else "it closed the connection")
         del self._parser  # which refers back to this object
 

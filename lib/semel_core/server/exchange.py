@@ -1,6 +1,7 @@
 """One request and its response: uvicorn's cycle, with a proxy's needs and exact framing."""
 
 import asyncio
+import logging
 import socket
 import struct
 from collections.abc import Callable
@@ -8,6 +9,7 @@ from http import HTTPStatus
 from typing import Any
 
 import structlog
+from uvicorn.protocols.http.flow_control import FlowControl
 from uvicorn.protocols.http.httptools_impl import RequestResponseCycle
 
 from semel_core.http import RawConnection
@@ -21,6 +23,7 @@ MAX_DISCARD_BYTES = 256 * 1024
 
 _PHRASES = {status.value: status.phrase.encode() for status in HTTPStatus}
 _STATUS_LINES = {status: b"HTTP/1.1 %d %b" % (status, _PHRASES.get(status, b"")) for status in range(100, 1000)}
+_UNUSED = logging.getLogger(__name__)  # uvicorn asks for loggers, but nothing that uses them is inherited
 _RESET_ON_CLOSE = struct.pack("ii", 1, 0)
 
 
@@ -36,26 +39,36 @@ def reset(transport: asyncio.Transport) -> None:
 
 
 class Exchange(RequestResponseCycle):
-    """An app may read `disconnected`, `wants_upgrade` and `request_length`, and set `on_disconnect`.
+    """An app may read `disconnected`, `more_body`, `wants_upgrade` and `request_length`, and set `on_disconnect`.
 
     The head of a response with a Content-Length leaves in one write with the first body message, even an empty one.
     """
 
-    # Called once if the client leaves before the response is complete.
-    on_disconnect: Callable[[], object] | None = None
-    # The request asks for another protocol, such as WebSocket, and `upgrade` may grant it.
-    wants_upgrade = False
-    # The size of the request's body: 0 if it has none, None if it is chunked.
-    request_length: int | None = 0
-
-    upgraded = False
-    # The response moved since the last check for a stall.
-    progressed = False
-    # What the client sent after the head of an Upgrade request.
-    early_data = b""
-    _unsent_head = b""
-    _has_body = True
-    _bytes_due: int | None = None
+    def __init__(
+        self,
+        scope: Any,
+        transport: asyncio.Transport,
+        flow: FlowControl,
+        keep_alive: bool,
+        on_response: Callable[[], None],
+    ):
+        super().__init__(
+            scope, transport, flow, _UNUSED, _UNUSED, False, [], asyncio.Event(), False, keep_alive, on_response
+        )
+        # Called once if the client leaves before the response is complete.
+        self.on_disconnect: Callable[[], object] | None = None
+        # The request asks for another protocol, such as WebSocket, and `upgrade` may grant it.
+        self.wants_upgrade = False
+        # The size of the request's body: 0 if it has none, None if it is chunked.
+        self.request_length: int | None = 0
+        self.upgraded = False
+        # The response moved since the last check for a stall.
+        self.progressed = False
+        # What the client sent after the head of an Upgrade request.
+        self.early_data = b""
+        self._unsent_head = b""
+        self._has_body = True
+        self._bytes_due: int | None = None
 
     def send_interim(self, status: int, headers: list[Header]) -> None:
         """Send a 1xx response, if this client can take one now. They are advice, so dropping one is harmless."""
@@ -98,7 +111,7 @@ class Exchange(RequestResponseCycle):
             if self.on_disconnect is not None:
                 self.on_disconnect()
 
-    async def run_asgi(self, app: Any) -> None:
+    async def run(self, app: Any, running: dict["Exchange", asyncio.Task[None]]) -> None:
         try:
             await app(self.scope, self.receive, self.send)
             if not self.response_complete and not self.disconnected:
@@ -111,6 +124,7 @@ class Exchange(RequestResponseCycle):
             log.exception("request_failed", method=self.scope["method"], path=self.scope["path"])
             await self._send_problem(Problem(500, "internal-error", "The request failed. The log has the cause."))
         finally:
+            del running[self]  # here, because a done callback would cost each request another step of the loop
             if self.upgraded:
                 self.transport.close()
                 self.on_response()

@@ -29,11 +29,34 @@ def _head_too_large() -> Problem:
 class Protocol(HttpToolsProtocol):
     """`cycle` is the request being parsed, and `_answering` the one being answered. They differ under pipelining."""
 
+    # With these in its dictionary too, an instance would be too large for Python's fast attribute access.
+    __slots__ = (
+        "_answering",
+        "_content_length",
+        "_elapsed",
+        "_fault",
+        "_has_host",
+        "_head_bytes",
+        "_ignoring_input",
+        "_in_body",
+        "_in_head",
+        "_lingering",
+        "_parse_again",
+        "_running",
+        "_stalled",
+        "_timeouts",
+        "_unparsed_bytes",
+        "_unsent_bytes",
+    )
+
     cycle: Exchange
 
-    def __init__(self, config: Config, state: ServerState, timeouts: Timeouts):
+    def __init__(
+        self, config: Config, state: ServerState, timeouts: Timeouts, running: dict[Exchange, asyncio.Task[None]]
+    ):
         super().__init__(config, state, app_state={})
         self._timeouts = timeouts
+        self._running = running
         self._answering: Exchange | None = None
         self._in_head = self._in_body = self._parse_again = self._ignoring_input = self._lingering = False
         self._head_bytes = self._unparsed_bytes = self._unsent_bytes = 0
@@ -171,19 +194,7 @@ class Protocol(HttpToolsProtocol):
             "headers": headers,
             "target": target,
         }
-        exchange = scope["exchange"] = Exchange(
-            scope,
-            self.transport,
-            self.flow,
-            self.logger,
-            self.access_logger,
-            False,
-            [],
-            asyncio.Event(),
-            False,
-            reuse,
-            self.on_response_complete,
-        )
+        exchange = scope["exchange"] = Exchange(scope, self.transport, self.flow, reuse, self.on_response_complete)
         return exchange
 
     def _enqueue(self, exchange: Exchange, app: Any) -> None:
@@ -196,7 +207,7 @@ class Protocol(HttpToolsProtocol):
 
     def _start_asgi_task(self, cycle: Any, app: Any) -> None:
         self._answering = cycle
-        super()._start_asgi_task(cycle, app)
+        self._running[cycle] = self.loop.create_task(cycle.run(app, self._running))
 
     def on_response_complete(self) -> None:
         answered, self._answering = self._answering, None

@@ -13,7 +13,7 @@ from uvicorn.server import ServerState
 from semel_core.asgi import App
 from semel_core.errors import SemelError
 from semel_core.server.admin import admin_app
-from semel_core.server.exchange import reset
+from semel_core.server.exchange import Exchange, reset
 from semel_core.server.protocol import Protocol
 from semel_core.server.timeouts import Timeouts
 
@@ -66,6 +66,7 @@ async def _listening(app: App, host: str, port: int, timeouts: Timeouts) -> Asyn
     config = Config(app, interface="asgi3", ws="none", lifespan="off", proxy_headers=False, log_config=None)
     state = ServerState()
     connections = cast(set[Protocol], state.connections)
+    running: dict[Exchange, asyncio.Task[None]] = {}
 
     async def sweep() -> None:
         while True:
@@ -81,7 +82,7 @@ async def _listening(app: App, host: str, port: int, timeouts: Timeouts) -> Asyn
         while True:
             # Sleeping first lets a connection that was accepted in this very turn join the set.
             await asyncio.sleep(DRAIN_SWEEP_SECONDS)
-            if not connections and not state.tasks:
+            if not connections and not running:
                 return
             stopping_for += DRAIN_SWEEP_SECONDS
             for connection in list(connections):
@@ -89,7 +90,9 @@ async def _listening(app: App, host: str, port: int, timeouts: Timeouts) -> Asyn
 
     loop = asyncio.get_running_loop()
     try:
-        listener = await loop.create_server(lambda: Protocol(config, state, timeouts), host, port, backlog=BACKLOG)
+        listener = await loop.create_server(
+            lambda: Protocol(config, state, timeouts, running), host, port, backlog=BACKLOG
+        )
     except OSError as error:
         raise SemelError(f"Cannot listen on {host} port {port}: {error.strerror or error}.") from error
     sweeper = asyncio.create_task(sweep())
@@ -103,5 +106,5 @@ async def _listening(app: App, host: str, port: int, timeouts: Timeouts) -> Asyn
         sweeper.cancel()
         for connection in list(connections):
             reset(connection.transport)
-        for task in state.tasks:
+        for task in running.values():
             task.cancel()

@@ -1,11 +1,12 @@
 """What the pool writes, and when it writes nothing."""
 
 import asyncio
+import socket
 import time
 
 import pytest
 
-from semel_core.http import NotSent, OutcomeUnknown
+from semel_core.http import NotSent, Origin, OutcomeUnknown, Pool
 from tests.core.http.peers import (
     FLOOD_BYTES,
     HOST,
@@ -153,6 +154,20 @@ async def test_an_answer_before_the_request_is_sent_is_returned(peers, streamed)
     for _ in range(2):
         assert await fetch(pool, b"POST", endless() if streamed else bytes(32 * MEBIBYTE)) == (413, b"no")
     assert len(server.wires) == 2
+
+
+async def test_an_early_answer_survives_the_reset_that_follows_it():
+    async def body():
+        # The loop does not turn here, so the pool writes again before it reads.
+        with listener.accept()[0] as server:
+            server.recv(1)
+            server.sendall(b"HTTP/1.1 413 Too Large\r\nContent-Length: 2\r\n\r\nno")
+        yield bytes(MEBIBYTE)
+
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        pool = Pool(Origin("http", *listener.getsockname()))
+        assert await fetch(pool, b"POST", body()) == (413, b"no")
+        pool.close()
 
 
 async def test_an_upload_goes_no_faster_than_the_server_reads(peers):
