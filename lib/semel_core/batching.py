@@ -40,7 +40,8 @@ class Batcher(Generic[Item, Result]):
             self._sender = None
 
     async def _send_next(self) -> None:
-        items, futures, total = [], [], 0
+        items: list[Item] = []
+        futures, total = [], 0
         while self._waiting and len(items) < self._max_items and total < self._max_bytes:
             item, size, future = self._waiting.popleft()
             items.append(item)
