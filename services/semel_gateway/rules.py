@@ -13,7 +13,7 @@ MAX_KEY_CHARACTERS = 255
 MAX_KEY_HEADER_BYTES = 1024  # room for a quoted key in which every character is escaped
 
 _DEFAULT_RULES = (Rule(key="Optional"),)
-_is_normal = re.compile(rb"(?:/[^/.%][^/%]*+)++").fullmatch
+_is_normal = re.compile(rb"(?:/[^/.%][^/%]*+)*+").fullmatch
 # Printable ASCII. No comma, because that is how a proxy joins a repeated header.
 _is_bare_key = re.compile(rb"[ !#-+\--~]+").fullmatch
 _SEGMENT_END = rb"(?![^/])"
@@ -40,8 +40,8 @@ class Rules:
 
 def normalise(raw_path: bytes) -> bytes:
     """The path decoded, without empty, `.` and `..` segments. The root has no segments, so it is empty."""
-    if _is_normal(raw_path):
-        return raw_path
+    if _is_normal(path := raw_path.rstrip(b"/")):
+        return path
     segments: list[bytes] = []
     for segment in map(_decode, raw_path.split(b"/")):
         if segment == b"..":
