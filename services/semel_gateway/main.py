@@ -10,6 +10,7 @@ from semel_core.errors import SemelError
 from semel_core.http import Pool, split_url
 from semel_core.server import Listen, serve
 from semel_core.store.client import StoreClient
+from semel_core.tasks import beside
 from semel_gateway.app import Gateway
 from semel_gateway.claims import Claims
 from semel_gateway.metrics import Metrics
@@ -52,20 +53,15 @@ async def run(
         await serve(gateway, listen, stop=stop, config=folder.describe)
         await claims.drain(STOP_STORING_SECONDS)
 
-    work = [serve_then_store(), folder.follow(gateway.apply), claims.keep_renewing(), claims.keep_storing()]
+    chores = [folder.follow(gateway.apply), claims.keep_renewing(), claims.keep_storing()]
     if store_token_file:
-        work.append(token.follow(store_token_file))
+        chores.append(token.follow(store_token_file))
     if verifier:
-        work.append(verifier.keep_refreshing())
+        chores.append(verifier.keep_refreshing())
     log.info("gateway_starting", policy=config.resource, port=listen.port, upstream=str(upstream.origin))
-    tasks = [asyncio.create_task(job) for job in work]
     try:
-        # Only serving ends by itself. If other work fails, the gateway must not go on without it.
-        await next(asyncio.as_completed(tasks))
+        await beside(serve_then_store(), *chores)
     finally:
-        for task in tasks:
-            task.cancel()
-        await asyncio.wait(tasks)
         upstream.close()
         store.close()
 
