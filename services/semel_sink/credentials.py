@@ -76,16 +76,19 @@ class Credentials:
             except (ssl.SSLError, ValueError):
                 raise _unusable(tls.ca_ref, "holds no PEM certificate") from None
         if own and tls.cert_ref and tls.key_ref:
+            self._load_certificate(context, tls.cert_ref, tls.key_ref)
+        return context
+
+    def _load_certificate(self, context: ssl.SSLContext, cert_ref: SecretRef, key_ref: SecretRef) -> None:
+        try:
             # `ssl` reads a private key only from a file.
             with tempfile.NamedTemporaryFile(buffering=0) as pem:
-                pem.write(self.value(tls.cert_ref) + b"\n" + self.value(tls.key_ref) + b"\n")
-                try:
-                    context.load_cert_chain(pem.name, password="")
-                except ssl.SSLError:
-                    raise _unusable(
-                        tls.key_ref, "is not the unencrypted PEM key of the certificate in certRef"
-                    ) from None
-        return context
+                pem.write(self.value(cert_ref) + b"\n" + self.value(key_ref) + b"\n")
+                context.load_cert_chain(pem.name, password="")
+        except ssl.SSLError:
+            raise _unusable(key_ref, "is not the unencrypted PEM key of the certificate in certRef") from None
+        except OSError as error:
+            raise _unusable(key_ref, f"cannot be loaded without a writable temporary folder: {error}") from None
 
 
 def _unusable(ref: SecretRef, text: str) -> SemelError:

@@ -50,6 +50,11 @@ class Deliveries:
         report, self.report = self.report, Report()
         return report
 
+    def reconsider(self) -> None:
+        """After an edit: what is unreported was decided by older settings, and is decided again at its next lease."""
+        for message in self.report.undelivered:
+            message.fate, message.due = Fate.SLEEP, 0
+
     def restore(self, report: Report) -> None:
         """Put back a report that the store has not confirmed."""
         self.report.delivered += report.delivered

@@ -11,6 +11,8 @@ from semel_core.store.queues import Row
 MAX_PAYLOAD_BYTES = 2**20
 MAX_ID_CHARACTERS = 255  # as for the gateway's keys; for ordering keys too
 ID_BYTES = 16
+# To the store 0 is no time at all, and a time far past the year 4000 spoils the batch that carries it.
+EARLIEST_MS, LATEST_MS = 1, 2**46
 
 
 class Envelope(msgspec.Struct, array_like=True, gc=False):
@@ -46,8 +48,7 @@ def make_row(
     return Row(
         os.urandom(ID_BYTES) if producer_id is None else message_id(sink, producer_id),
         deduplicate and producer_id is not None,
-        # 0 stands for no time at all, so an earlier one must stay above it.
-        max(1, int(first_sent_at.timestamp() * 1000)) if first_sent_at else 0,
+        min(max(int(first_sent_at.timestamp() * 1000), EARLIEST_MS), LATEST_MS) if first_sent_at else 0,
         hashlib.sha256(ordering_key.encode()).digest()[:ID_BYTES] if ordering_key else b"",
         _encode(envelope),
     )

@@ -12,14 +12,18 @@ class SinkMetrics:
     def __init__(self, namespace: str, name: str) -> None:
         self._labels = {"namespace": namespace, "sink": name}
         self._responses: dict[int, Counter] = {}
+        self._removed = False
         self.attempt_failures = ATTEMPT_FAILURES.labels(**self._labels)
         self.broken = BROKEN.labels(**self._labels)
 
     def count_response(self, status: int) -> None:
         if status not in self._responses:
+            if self._removed:  # a deleted sink's last attempts must not bring its series back
+                return
             self._responses[status] = RESPONSES.labels(**self._labels, status_code=status)
         self._responses[status].inc()
 
     def remove(self) -> None:
+        self._removed = True
         for metric in (RESPONSES, ATTEMPT_FAILURES, BROKEN):
             metric.remove_by_labels(self._labels)

@@ -43,6 +43,7 @@ class Worker:
         self._lapse: asyncio.TimerHandle | None = None
         self._stop_by = math.inf
         self._store_error = ""
+        self._shown_digest = ""  # of the last settings that reached the store
         self.apply(config)
 
     def apply(self, config: SinkConfig) -> None:
@@ -80,6 +81,8 @@ class Worker:
         """Returns the seconds until the next exchange is due, if nothing else calls for one."""
         deliveries, config, settings, sent_at = self._deliveries, self.config, self._settings, self._loop.time()
         receiver = self._current_receiver()
+        if settings.digest != self._shown_digest:
+            deliveries.reconsider()
         report = deliveries.take_report()
         renews = sent_at - self._renewed_at >= RENEW_SECONDS
         report.renew = list(deliveries.attempts) if renews else []
@@ -94,7 +97,7 @@ class Worker:
             self._store_error = str(error)
             await asyncio.sleep(STORE_PAUSE_SECONDS)
             return 0
-        self._store_error = ""
+        self._store_error, self._shown_digest = "", settings.digest
         deliveries.set_clock(leased.clock)
         deliveries.give_up(leased.lost)
         if receiver:
