@@ -27,7 +27,7 @@ lint: .venv/.dev ## Check style, types and imports
 	$(BIN)/lint-imports --no-cache
 
 bench: .venv/.dev redis ## Measure Semel beside its peers
-	$(BIN)/python -m tests.benchmarks
+	$(BIN)/python -m tests.benchmarks $(ARGS)
 
 pins: | $(BIN)/pip ## Regenerate requirements*.txt from pyproject.toml; UPGRADE=1 takes the newest versions
 	$(PIP_INSTALL) uv

@@ -1,6 +1,7 @@
 """The event loop, logging and signals of a process that serves."""
 
 import asyncio
+import gc
 import signal
 from collections.abc import Awaitable, Callable, Coroutine
 from typing import Any
@@ -9,6 +10,9 @@ import uvloop
 
 from semel_core.tasks import task_group
 from semel_core.telemetry import configure_logging
+
+# Objects between collections. Requests leave no cycles, but at the default of 700 those in flight trigger one a batch.
+GC_THRESHOLD = 20_000
 
 
 def run_until_signal(work: Callable[[asyncio.Event], Awaitable[None]], log_level: str) -> None:
@@ -21,6 +25,8 @@ def run_until_signal(work: Callable[[asyncio.Event], Awaitable[None]], log_level
         await work(stop)
 
     configure_logging(log_level)
+    gc.freeze()
+    gc.set_threshold(GC_THRESHOLD)
     uvloop.run(main())
 
 

@@ -33,9 +33,8 @@ class Batcher(Generic[Item, Result]):
     async def _send_all(self) -> None:
         try:
             while self._waiting:
+                # The next batch leaves before the callers of this one run, so both ends work at the same time.
                 await self._send_next()
-                # Callers that were just answered often follow up at once: let them join the next batch.
-                await asyncio.sleep(0)
         finally:
             self._sender = None
 

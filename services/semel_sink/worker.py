@@ -2,13 +2,14 @@
 
 import asyncio
 import math
+import os
 
 import structlog
 
 from semel_core.config import SinkConfig
 from semel_core.errors import SemelError
 from semel_core.store.client import StoreClient, StoreUnavailable
-from semel_core.store.queues import LEASE_MS, Exchange, Leased
+from semel_core.store.queues import LEASE_MS, LEASE_TOKEN_BYTES, Exchange, Leased
 from semel_sink.addresses import AddressGuard
 from semel_sink.deliveries import Deliveries, Memory
 from semel_sink.limits import settings_of
@@ -43,6 +44,7 @@ class Worker:
         self._lapse: asyncio.TimerHandle | None = None
         self._stop_by = math.inf
         self._store_error = ""
+        self._token = os.urandom(LEASE_TOKEN_BYTES)
         self._shown_digest = ""  # of the last settings that reached the store
         self.apply(config)
 
@@ -89,7 +91,9 @@ class Worker:
         max_messages, max_bytes = deliveries.room if receiver else (0, 0)
         try:
             size = sum(len(message.progress) for message in report.undelivered)
-            leased = await self._store.call(Exchange(config.resource, settings, report, max_messages, max_bytes), size)
+            leased = await self._store.call(
+                Exchange(config.resource, self._token, settings, report, max_messages, max_bytes), size
+            )
         except StoreUnavailable as error:
             deliveries.restore(report)
             if str(error) != self._store_error:
@@ -98,6 +102,7 @@ class Worker:
             await asyncio.sleep(STORE_PAUSE_SECONDS)
             return 0
         self._store_error, self._shown_digest = "", settings.digest
+        self._token = os.urandom(LEASE_TOKEN_BYTES)
         deliveries.set_clock(leased.clock)
         deliveries.give_up(leased.lost)
         if receiver:

@@ -36,7 +36,7 @@ class Store:
             queues.Tidy: self._tidy,
         }
 
-    async def run(self, operations: Sequence[Operation[Any]]) -> Sequence[Result | None]:
+    async def run(self, operations: Sequence[Operation[Any] | Failure]) -> Sequence[Result | None]:
         OPERATIONS.inc(len(operations))
         groups: dict[Hashable, list[int]] = defaultdict(list)
         for index, operation in enumerate(operations):
@@ -52,6 +52,8 @@ class Store:
 
     async def _run_group(self, group: list[Any]) -> Sequence[Result]:
         first = group[0]
+        if isinstance(first, Failure):
+            return group
         try:
             if isinstance(first, RecordOperation):
                 return await records.apply(self._backend, group)
@@ -67,7 +69,7 @@ class Store:
         return queues.Done()
 
 
-def _group_of(operation: Operation[Any], index: int) -> Hashable:
+def _group_of(operation: Operation[Any] | Failure, index: int) -> Hashable:
     if isinstance(operation, RecordOperation):
         return RECORDS
     if isinstance(operation, queues.Publish):

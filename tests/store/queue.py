@@ -1,6 +1,7 @@
 """Drives one queue as a sink replica would."""
 
 import hashlib
+import os
 
 from msgspec.structs import replace
 
@@ -48,9 +49,10 @@ class Queue:
         rows = [one if isinstance(one, Row) else row(one) for one in rows]
         return self.client.call(queues.Publish(self.sink, rows, limit, window_ms))
 
-    def exchange(self, want=0, max_bytes=2**20, settings=None, **report):
+    def exchange(self, want=0, max_bytes=2**20, settings=None, token=None, **report):
+        token = token or os.urandom(8)
         return self.client.call(
-            queues.Exchange(self.sink, settings or self.settings, Report(**report), want, max_bytes)
+            queues.Exchange(self.sink, token, settings or self.settings, Report(**report), want, max_bytes)
         )
 
     def status(self):

@@ -85,6 +85,17 @@ async def test_a_report_can_be_repeated(queue):
     assert await queue.drain() == [b"b", b"c"]
 
 
+async def test_an_exchange_whose_answer_was_lost_gets_the_same_leases_again(queue):
+    await queue.publish("a", "b", "c", "d")
+    await queue.exchange(undelivered=[undelivered((await queue.exchange(1)).leases[0])])
+    lost = await queue.exchange(2, token=b"repeated")
+    await queue.exchange(1)
+    again = await queue.exchange(2, token=b"repeated")
+    assert sorted(again.leases) == sorted(lost.leases)
+    assert dict(zip(again.envelopes, again.progress, strict=True)) == {b"a": b"failed", b"b": b""}
+    assert await queue.drain() == [b"d"]
+
+
 async def test_a_lapsed_lease_goes_to_another_replica_and_counts_no_more(queue, raw):
     await queue.publish("a")
     [old] = (await queue.exchange(1)).leases

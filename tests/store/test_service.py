@@ -64,12 +64,16 @@ def test_a_token_opens_only_its_own_policy_and_keys_rotate(tmp_path, redis, name
         wait_until(lambda: status(claim, own) == 401)
 
 
-@pytest.mark.parametrize(
-    "body", [b"", b"\xc1", [["Nonsense"]], [["Inspect", "no{slots}/here"]], [["Inspect", "a/b"]] * 513]
-)
+@pytest.mark.parametrize("body", [b"", b"\xc1", [["Inspect", "a/b"]] * 513])
 def test_a_malformed_batch_is_a_400(store, body):
     answer = httpx.post(store.url + BATCH_PATH, content=body if type(body) is bytes else msgspec.msgpack.encode(body))
     assert (answer.status_code, answer.json()["code"]) == (400, "batch-invalid")
+
+
+def test_an_operation_that_is_not_valid_fails_alone(store):
+    batch = [["Nonsense"], ["Inspect", "no{slots}/here"], ["Inspect", "a/b"]]
+    answer = httpx.post(store.url + BATCH_PATH, content=msgspec.msgpack.encode(batch))
+    assert [result[0] for result in msgspec.msgpack.decode(answer.content)] == ["Failure", "Failure", "QueueStatus"]
 
 
 async def test_it_outlives_a_killed_redis_and_loses_nothing(tmp_path):

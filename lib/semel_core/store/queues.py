@@ -12,6 +12,7 @@ from semel_core.store.wire import Count, Digest, Operation, R, Resource, Result
 
 MAX_SCRIPT_ROWS = 1000  # keeps a script to milliseconds, and far below the 8,000 values that Lua can unpack
 LEASE_MS = 10_000  # how long a dead replica's messages wait for another one
+LEASE_TOKEN_BYTES = 8
 MESSAGE_HEADER_BYTES = 8
 BUCKETS_PER_WINDOW = 24  # more would forget ids closer to the end of the window, and cost more probes
 MIN_BUCKET_MS = 2000
@@ -119,6 +120,8 @@ class Leased(Result):
 class Exchange(QueueOperation[Leased]):
     """Settle and renew leases, then take new ones. The last message may overshoot `max_bytes`."""
 
+    # Random. Sent again after a lost answer, it brings the same leases, which would otherwise be stranded.
+    token: Annotated[bytes, Meta(min_length=LEASE_TOKEN_BYTES, max_length=LEASE_TOKEN_BYTES)]
     settings: Settings
     report: Report
     max_messages: Annotated[int, Meta(ge=0, le=MAX_SCRIPT_ROWS)]

@@ -1,7 +1,5 @@
 """The queue operations that follow publishing: leasing, settling, re-timing and recovery."""
 
-import os
-
 import msgspec
 
 from semel_core.store import queues
@@ -18,7 +16,6 @@ DEAD_LETTERS = Script("queues/queue.lua", "queues/dead_letters.lua")
 REDRIVE = Script("queues/queue.lua", "queues/redrive.lua")
 
 MAX_SCRIPT_BYTES = 4 * 2**20  # of payloads that one script copies, which keeps it to milliseconds
-LEASE_TOKEN_BYTES = 8
 
 
 async def exchange(backend: Backend, op: queues.Exchange) -> queues.Leased:
@@ -33,7 +30,7 @@ async def exchange(backend: Backend, op: queues.Exchange) -> queues.Leased:
         "max_rows": MAX_SCRIPT_ROWS,
         "lease_ms": LEASE_MS,
     }
-    args: list[Argument] = [msgspec.json.encode(op.settings), msgspec.json.encode(terms), os.urandom(LEASE_TOKEN_BYTES)]
+    args: list[Argument] = [msgspec.json.encode(op.settings), msgspec.json.encode(terms), op.token]
     args += report.delivered + report.renew
     for message in report.undelivered:
         args += message.lease, int(message.fate), message.due, message.epoch, message.progress

@@ -1,13 +1,14 @@
 -- A replica's turn with a queue: it shows its settings, settles and renews its leases, and takes new ones.
 --
 -- KEYS: the queue's
--- ARGV: the settings as JSON, the terms as JSON, a random token, the delivered leases, the leases to renew,
+-- ARGV: the settings as JSON, the terms as JSON, its token, the delivered leases, the leases to renew,
 --       then for each undelivered message its lease, fate, due time, epoch and progress
 -- Returns {clock, leases, envelopes, progress, lost leases, wake_in, failing, retime}.
 
 local SHOW_MS = 10 * 1000 -- how often the time that settings were last shown is worth a write
 local FORGET_MS = 150 * 1000 -- settings that no replica shows for this long give way even to older ones
 local OUTAGE_MESSAGES = 32 -- this many in a row whose first attempt failed mean that the receiver is down
+local RECENT_TOKENS = 32 -- a repeated exchange is recognised if no more than this many have leased since
 local NEVER = -1
 
 local settings, terms, token = cjson.decode(ARGV[1]), cjson.decode(ARGV[2]), ARGV[3]
@@ -79,11 +80,21 @@ local function lease(ids)
   return #ids
 end
 
-local function lease_retries(most)
-  local ids = call('ZRANGE', SLEEPING, '-inf', now, 'BYSCORE', 'LIMIT', 0, most)
+local function lease_with_progress(ids)
   ids = {unpack(ids, 1, lease(ids))}
   for n, account in ipairs(call_with('HMGET', PROGRESS, ids)) do progress[n] = account or '' end
-  call_with('ZREM', SLEEPING, ids)
+  return ids
+end
+
+local function lease_retries(most)
+  call_with('ZREM', SLEEPING, lease_with_progress(call('ZRANGE', SLEEPING, '-inf', now, 'BYSCORE', 'LIMIT', 0, most)))
+end
+
+local function lease_the_same_again()
+  local ids = {}
+  for n, made in ipairs(leases_with(token, 4 * terms.max_rows)) do ids[n] = open_lease(made) end
+  byte_room = math.huge
+  lease_with_progress(ids)
 end
 
 local function lease_new(most)
@@ -118,8 +129,9 @@ local function lease_within_limits()
     lease_retries(most)
     lease_new(most - #leases)
   end
-  call_with('ZADD', LEASES, scored)
-  if #leases > 0 and settings.rate_interval_ms > 0 then
+  if #leases == 0 then return end
+  state.tokens = string.sub(token .. state.tokens, 1, RECENT_TOKENS * #token)
+  if settings.rate_interval_ms > 0 then
     state.rate_at = math.max(state.rate_at, now) + #leases * settings.rate_interval_ms
   end
 end
@@ -140,7 +152,12 @@ end
 local current = show_settings()
 local lost = settle(current)
 reclaim_lapsed(terms.max_rows)
-if current and not is_paused() then lease_within_limits() end
+if string.find(state.tokens, token, 1, true) then
+  lease_the_same_again()
+elseif current and not is_paused() then
+  lease_within_limits()
+end
+call_with('ZADD', LEASES, scored)
 local wait = current and wake_in() or NEVER
 save_state()
 local retime = current and state.retime_cursor ~= ''

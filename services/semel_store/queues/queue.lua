@@ -20,7 +20,7 @@ local HEADER, HEADER_BYTES = '>BI6B', 8 -- format, published_at, the ordering ke
 
 local state = {
   format = FORMAT, sequence = 0, bytes = 0,
-  settings = '', shown_at = 0,
+  settings = '', shown_at = 0, tokens = '',
   stopped = 0, suspended = 0, held_until = 0, paused_since = 0, paused_ms = 0, epoch = 0,
   rate_at = 0, outages = 0, probed_at = 0, probed_new_at = 0,
   retime_pass = 0, retime_cursor = '',

@@ -13,6 +13,15 @@ local function open_lease(lease)
   return id, size, string.sub(lease, at)
 end
 
+local function leases_with(token, most)
+  local found = {}
+  for _, lease in ipairs(call('ZRANGE', LEASES, 0, most - 1, 'REV')) do
+    local _, its_token = struct.unpack(LEASE, lease)
+    if its_token == token then push(found, lease) end
+  end
+  return found
+end
+
 local function acknowledge(leases)
   local held, ids = call_with('ZMSCORE', LEASES, leases), {}
   for n, lease in ipairs(leases) do
