@@ -42,9 +42,9 @@ class Script:
 
 
 class Backend:
-    def __init__(self, url: str) -> None:
+    def __init__(self, url: str, password: str | None) -> None:
         try:
-            pool = ConnectionPool.from_url(url, protocol=2, socket_timeout=None)
+            pool = ConnectionPool.from_url(url, password=password, protocol=2, socket_timeout=None)
             self._connection = pool.make_connection()  # type: ignore[no-untyped-call]
         except (ValueError, TypeError) as error:
             raise SemelError(f"the Redis URL is not usable: {error}") from error

@@ -11,9 +11,16 @@ from semel_store.backend import Backend
 from semel_store.batches import Store
 
 
-async def run(*, redis_url: str, listen: Listen, root_key_file: Path | None, stop: asyncio.Event) -> None:
+async def run(
+    *,
+    redis_url: str,
+    listen: Listen,
+    root_key_file: Path | None,
+    stop: asyncio.Event,
+    redis_password: str | None = None,
+) -> None:
     access = Access(root_key_file, loopback=listen.is_loopback)
-    backend = Backend(redis_url)
+    backend = Backend(redis_url, redis_password)
 
     async def ready() -> bool:
         return backend.ready

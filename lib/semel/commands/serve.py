@@ -22,6 +22,10 @@ RootKeyFile = Annotated[
 @app.command()
 def store(
     redis: Annotated[str, flag("--redis", "Redis or Valkey, as redis://HOST:PORT or unix:///PATH.", metavar="URL")],
+    redis_password: Annotated[
+        str | None,
+        flag("--redis-password", "Instead of one in the URL. Prefer the variable: other users can see flags."),
+    ] = None,
     host: Host = LOOPBACK,
     port: Port = STORE_PORT,
     admin_port: AdminPort = None,
@@ -35,7 +39,10 @@ def store(
 
     listen = Listen(host, port, admin_port)
     run_until_signal(
-        lambda stop: run(redis_url=redis, listen=listen, root_key_file=root_key_file, stop=stop), log_level
+        lambda stop: run(
+            redis_url=redis, redis_password=redis_password, listen=listen, root_key_file=root_key_file, stop=stop
+        ),
+        log_level,
     )
 
 
@@ -99,5 +106,69 @@ def sink(
             deny_private_addresses=deny_private_addresses,
             stop=stop,
         ),
+        log_level,
+    )
+
+
+@app.command()
+def operator(
+    namespace: Annotated[str, flag("--namespace", "The namespace that Semel is installed in.")],
+    store: StoreUrl,
+    sink: Annotated[str, flag("--sink", "The sink service's URL.", metavar="URL")],
+    root_key_secret: Annotated[
+        str | None, flag("--root-key-secret", "An existing Secret with the root key. Without it, one is made.")
+    ] = None,
+    webhook_secret: Annotated[
+        str | None, flag("--webhook-secret", "An existing Secret with the injector's certificate. Likewise.")
+    ] = None,
+    make_redis_password: Annotated[bool, flag("--make-redis-password", "Make the bundled Redis's password.")] = False,
+    host: Host = LOOPBACK,
+    admin_port: AdminPort = None,
+    log_level: LogLevel = "info",
+) -> None:
+    """Turn a cluster's IdempotencyPolicies and HttpSinks into config, tokens and status."""
+    from semel.running import run_until_signal
+    from semel_operator.main import run
+
+    run_until_signal(
+        lambda stop: run(
+            namespace=namespace,
+            store_url=store,
+            sink_url=sink,
+            root_key_secret=root_key_secret,
+            webhook_secret=webhook_secret,
+            make_redis_password=make_redis_password,
+            host=host,
+            admin_port=admin_port,
+            stop=stop,
+        ),
+        log_level,
+    )
+
+
+@app.command()
+def injector(
+    image: Annotated[str, flag("--image", "The gateway's image.")],
+    store: StoreUrl,
+    tls_dir: Annotated[
+        Path, flag("--tls-dir", "A folder with tls.crt and tls.key, which are followed as they change.")
+    ],
+    sidecar: Annotated[
+        str,
+        flag("--sidecar", "The gateway's resources, imagePullPolicy, imagePullSecrets and logLevel.", metavar="JSON"),
+    ] = "{}",
+    host: Host = LOOPBACK,
+    port: Port = 8443,
+    admin_port: AdminPort = None,
+    log_level: LogLevel = "info",
+) -> None:
+    """Add a gateway to each pod that is labelled semel.dev/policy."""
+    from semel.running import run_until_signal
+    from semel_core.server import Listen
+    from semel_operator.webhook import run
+
+    listen = Listen(host, port, admin_port)
+    run_until_signal(
+        lambda stop: run(image=image, store_url=store, tls_dir=tls_dir, sidecar=sidecar, listen=listen, stop=stop),
         log_level,
     )
