@@ -1,0 +1,20 @@
+{{- define "semel.sink" -}}
+args:
+  - {{ include "semel.storeFlag" . }}
+  - --config=/etc/semel/sinks
+  - --root-key-file=/etc/semel/root-key/keys
+  {{- if .Values.sink.denyPrivateAddresses }}
+  - --deny-private-addresses
+  {{- end }}
+volumes:
+  - {{- include "semel.rootKeyVolume" . | nindent 4 }}
+  - name: sinks
+    projected:
+      sources:
+        - configMap: {name: semel-sinks, optional: true}
+        - secret: {name: semel-sinks, optional: true}
+{{- end }}
+
+{{- $port := dict "name" "http" "container" 8081 "service" 80 }}
+{{- /* It drains twice: up to 20 s for uploads, then up to 23 s for attempts and their reports. */}}
+{{ include "semel.service" (dict "root" . "name" "sink" "own" (include "semel.sink" .) "port" $port "drain" 50) }}
