@@ -40,7 +40,15 @@ VALID = [
     policy({"onUnknownOutcome": "Reexecute", "onStoreUnavailable": "Forward"}),
     policy({"maxRequestBytes": 1, "maxResponseBytes": "1.5M"}),
     policy({"errorHeaders": {"Access-Control-Allow-Origin": "*"}, "documentationUrl": "https://a.example/b#c"}),
+    policy({"retention": "31536000s", "upstreamTimeout": "001d", "inFlightWait": "0d"}),
+    policy({"retention": "1000µs", "upstreamTimeout": ".5s", "inFlightWait": "1.h"}),
+    policy({"maxRequestBytes": "65536Ki", "maxResponseBytes": ".5"}),
+    policy({"maxRequestBytes": "1.Mi", "maxResponseBytes": 16777216.0, "releaseOnStatus": [429.0]}),
+    policy({"rules": [{"methods": ["POST"] * 32, "paths": ["/a"] * 32}] * 32}),
     sink({}),
+    sink({"url": "http://[::ffff:192.0.2.1]/"}),
+    sink({"headers": {f"X-{n}": "" for n in range(32)}, "secretHeaders": {f"Y-{n}": REF for n in range(32)}}),
+    sink({"maxInFlight": 5.0, "maxBacklogBytes": 2**40}),
     sink({"url": "HTTP://receiver.shop.svc.:65535?to=a@b"}),
     sink({"url": "http://[2001:db8::1]:8080/"}),
     sink({"url": "https://bücher.example/straße"}),
@@ -94,6 +102,10 @@ INVALID = [
             "1d1h",
             "1w",
             "366d",
+            "8760h1us",
+            "999us",
+            "9" * 30 + "d",
+            "9" * 30 + "h",
             "1h\n",
             "\u0661s",
             "9" * 99 + "h",
@@ -101,7 +113,22 @@ INVALID = [
     ),
     *(
         policy({"maxRequestBytes": text}, "maxRequestBytes", "from 1 to 64Mi, written as bytes or a quantity")
-        for text in (0, -1, 1.5, True, "10MB", "10mi", "100m", "1K", "65Mi")
+        for text in (
+            0,
+            -1,
+            1.5,
+            True,
+            "10MB",
+            "10mi",
+            "100m",
+            "1K",
+            "65Mi",
+            "0.0",
+            "1e3",
+            "67108864.5",
+            2**26 + 1,
+            "9" * 30 + "Ti",
+        )
     ),
     *(
         policy({"releaseOnStatus": statuses}, "releaseOnStatus", "from 300 to 599")
@@ -119,6 +146,7 @@ INVALID = [
             *("", "receiver.example", "ftp://receiver.example", "http://", "http:///events", "http://:80"),
             *("http://a:0", "http://a:65536", "http://a:b", "http://a b", "http://a/b c", "http://a/\n"),
             *("http://a..b", "http://a\\b", "http://[::1", "http://" + "a" * 64),
+            *("http://[:::]", "http://[1:2]", "http://[192.0.2.1]", "http://[1::2::3]", "http://[::192.0.2.256]"),
         )
     ),
     sink({"url": "https://user:password@receiver.example"}, "url", "secretHeaders"),
@@ -187,5 +215,6 @@ INVALID = [
     retry({"initialDelay": "99ms"}, "minimumDelay", "is 100ms by default, and must not exceed initialDelay"),
     retry({"minimumDelay": "2s"}, "minimumDelay", "must not exceed initialDelay, which is 1s by default"),
     retry({"initialDelay": "31s"}, "initialDelay", "must not exceed maximumDelay, which is 30s by default"),
+    retry({"initialDelay": "2d", "maximumDelay": "47h"}, "initialDelay", "is 2d, and must not exceed maximumDelay"),
     retry({"maximumDelay": "999ms"}, "initialDelay", "is 1s by default, and must not exceed maximumDelay"),
 ]

@@ -3,6 +3,7 @@
 Each rule here can be said in a CRD too: patterns are RE2, and every string, list and map has a bound.
 """
 
+import json
 import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
@@ -36,8 +37,15 @@ MAX_OBJECT_NAME_CHARACTERS = 253  # Kubernetes' limit on an object's name and on
 # Headers that describe a connection or a message's framing: whoever writes the message sets them.
 MANAGED_HEADERS = frozenset(name.decode() for name in HOP_BY_HOP) | {"content-length", "expect", "host"}
 
+RULES = "x-kubernetes-validations"  # where a schema holds its CEL
+
 # A field's path below its model, and what is wrong with it.
 Conflict = tuple[tuple[str, ...], str]
+
+
+def whole(given: object) -> object:
+    """kubectl sends 5.0 as 5."""
+    return int(given) if isinstance(given, float) and given.is_integer() else given
 
 
 class Model(BaseModel):
@@ -60,11 +68,11 @@ class Model(BaseModel):
 
     @model_validator(mode="before")
     @classmethod
-    def _drop_nulls(cls, given: Any) -> Any:
+    def _as_kubectl_sends(cls, given: Any) -> Any:
         if not isinstance(given, dict):
             return given
         known = {field.alias for field in cls.model_fields.values()}
-        return {name: value for name, value in given.items() if value is not None or name not in known}
+        return {name: whole(value) for name, value in given.items() if value is not None or name not in known}
 
     @model_validator(mode="after")
     def _refuse_conflicts(self) -> Self:
@@ -89,12 +97,16 @@ class Check:
     accepts: Callable[[Any], object]
     advice: str
     schema: tuple[tuple[str, object], ...] = ()
+    rule: str = ""  # the check in CEL, which lets the API server give the advice too
 
     def __get_pydantic_core_schema__(self, source: Any, handler: GetCoreSchemaHandler) -> CoreSchema:
         return core_schema.no_info_after_validator_function(self._validate, handler(source))
 
     def __get_pydantic_json_schema__(self, schema: CoreSchema, handler: GetJsonSchemaHandler) -> JsonSchemaValue:
-        return handler(schema) | dict(self.schema)
+        described: JsonSchemaValue = {**handler(schema), **dict(self.schema)}
+        if self.rule:
+            described[RULES] = [*described.get(RULES, []), {"rule": self.rule, "message": self.advice}]
+        return described
 
     def _validate(self, value: Any) -> Any:
         if not self.accepts(value):
@@ -102,13 +114,26 @@ class Check:
         return value
 
 
-def matching(pattern: str, advice: str) -> Check:
-    return Check(re.compile(pattern).fullmatch, advice, (("pattern", f"^({pattern})$"),))
+def cel(constant: object) -> str:
+    """A string, a number or a list of them, as a CEL literal."""
+    return json.dumps(constant, ensure_ascii=False)
+
+
+def matching(pattern: str, advice: str, *, rule: str = "") -> Check:
+    """`rule` is a cheaper test for the usual mistakes, where matching the pattern in CEL would cost too much."""
+    whole = f"^({pattern})$"
+    return Check(re.compile(pattern).fullmatch, advice, (("pattern", whole),), rule or matches("self", whole))
+
+
+def matches(subject: str, pattern: str) -> str:
+    return f"{subject}.matches({cel(pattern)})"
 
 
 def between(low: float, high: float) -> Check:
     bounds = (("minimum", low), ("maximum", high))
-    return Check(lambda value: low <= value <= high, f"must be from {low} to {high}", bounds)
+    # The API server cuts a bound's fraction off to compare it with a whole number: 1 would pass a minimum of 1.01.
+    rule = f"self >= {low}" if low % 1 else ""
+    return Check(lambda value: low <= value <= high, f"must be from {low} to {high}", bounds, rule)
 
 
 def without_nulls(given: object) -> object:
@@ -141,6 +166,7 @@ TOKEN_ADVICE = "letters, digits and any of !#$%&'*+-.^_`|~"
 NOT_MANAGED = Check(
     lambda name: name.lower() not in MANAGED_HEADERS,
     f"must not be hop-by-hop or transport-managed ({', '.join(sorted(MANAGED_HEADERS))})",
+    rule=f"!(self.lowerAscii() in {cel(sorted(MANAGED_HEADERS))})",
 )
 HeaderName = Annotated[
     str,
@@ -152,14 +178,25 @@ HEADER_VALUE = matching(r"[\t -~]*", "must be printable ASCII on one line, with 
 HeaderValue = Annotated[str, Field(max_length=MAX_HEADER_VALUE_CHARACTERS), HEADER_VALUE]
 ByHeader = Annotated[dict[OwnHeaderName, Item], Field(max_length=MAX_ITEMS), BeforeValidator(without_nulls)]
 
-_HOST = r"(([^\x00-\x2c./:-@\[-^`{-\x7f]{1,63}\.)*[^\x00-\x2c./:-@\[-^`{-\x7f]{1,63}\.?|\[[0-9A-Fa-f:.]+\])"
+_GROUP = r"[0-9A-Fa-f]{1,4}"
+_OCTET = r"(25[0-5]|2[0-4][0-9]|1[0-9]{2}|[1-9]?[0-9])"
+_IPV6 = (
+    # RFC 3986's forms: those that end in 32 bits, which may be written as IPv4, and then the two that do not.
+    rf"(({_GROUP}:){{6}}|::({_GROUP}:){{5}}|"
+    + "|".join(rf"(({_GROUP}:){{0,{before}}}{_GROUP})?::({_GROUP}:){{{4 - before}}}" for before in range(5))
+    + rf")({_GROUP}:{_GROUP}|({_OCTET}\.){{3}}{_OCTET})"
+    + rf"|(({_GROUP}:){{0,5}}{_GROUP})?::{_GROUP}|(({_GROUP}:){{0,6}}{_GROUP})?::"
+)
+_LABEL = r"[^\x00-\x2c./:-@\[-^`{-\x7f]{1,63}"
+_HOST = rf"(({_LABEL}\.)*{_LABEL}\.?|\[({_IPV6})\])"
 _PORT = r"([1-9][0-9]{0,3}|[1-5][0-9]{4}|6[0-4][0-9]{3}|65[0-4][0-9]{2}|655[0-2][0-9]|6553[0-5])"
 URL = rf"[Hh][Tt][Tt][Pp][Ss]?://{_HOST}(:{_PORT})?([/?#][^\x00-\x20\x7f]*)?"
+URL_WITH_USER = r"^[^/]*//[^/?#]*@"
 URL_ADVICE = "must use http or https and contain a host, with no spaces and any port from 1 to 65535"
 
 
 def _dialable(url: str) -> str:
-    """Catches the little that a pattern cannot: a malformed IPv6 address or international name."""
+    """Catches the little that a pattern cannot: a malformed international name."""
     try:
         split_url(url)
     except ValueError:
@@ -171,8 +208,9 @@ Url = Annotated[
     str,
     Field(max_length=MAX_TEXT_CHARACTERS),
     Check(
-        lambda url: not re.match(r"[^/]*//[^/?#]*@", url),
+        lambda url: not re.match(URL_WITH_USER, url),
         "must not contain a user or password; a sink takes credentials from Secrets, through secretHeaders",
+        rule="!" + matches("self", URL_WITH_USER),
     ),
     matching(URL, URL_ADVICE),
     AfterValidator(_dialable),

@@ -10,6 +10,7 @@ from semel_core.resources.fields import (
     DNS_LABEL,
     MAX_OBJECT_NAME_CHARACTERS,
     OBJECT_NAME,
+    Check,
     Model,
     ObjectName,
     matching,
@@ -23,7 +24,12 @@ DEFAULT_NAMESPACE = "default"
 SINK_SECRET_LABEL = "semel.dev/sink-secret"
 MAX_LABEL_CHARACTERS = 63  # Kubernetes' limit on a namespace and on a label's value
 MAX_SINK_NAME_CHARACTERS = MAX_OBJECT_NAME_CHARACTERS - len("-semel-sink")  # its token's Secret is named after it
+COUNT_LIMIT = 2**47  # the store takes a generation, and a creation time, only from 0 to below this
 
+# A datetime ends with the year 9999, long before the limit.
+Timestamp = Annotated[
+    datetime, AwareDatetime, Field(strict=False), Check(lambda time: time.timestamp() >= 0, "must not be before 1970")
+]
 Namespace = Annotated[
     str,
     Field(max_length=MAX_LABEL_CHARACTERS),
@@ -35,8 +41,8 @@ class Metadata(Model):
     name: ObjectName
     namespace: Namespace = DEFAULT_NAMESPACE
     labels: dict[str, str] = Field(default={})
-    generation: int = Field(default=0, ge=0, lt=2**63)
-    creation_timestamp: Annotated[datetime, AwareDatetime, Field(strict=False)] | None = None
+    generation: int = Field(default=0, ge=0, lt=COUNT_LIMIT)
+    creation_timestamp: Timestamp | None = None
     # Unused, but named so that a misspelt `namespace` is refused while `kubectl get -o yaml` is not.
     annotations: Any = Field(default=None, repr=False)  # kubectl copies a Secret's values into one
     deletion_grace_period_seconds: Any = None

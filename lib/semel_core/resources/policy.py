@@ -37,7 +37,11 @@ Method = Annotated[
 PathPattern = Annotated[
     str,
     Field(max_length=MAX_TEXT_CHARACTERS),
-    matching(r"/[^\x00-\x20\x7f?#]*", "must start with / and have no spaces, query or fragment, such as /charges/**"),
+    matching(
+        r"/[^\x00-\x20\x7f?#]*",
+        "must start with / and have no spaces, query or fragment, such as /charges/**",
+        rule="self.startsWith('/') && !self.matches('[ ?#]')",
+    ),
 ]
 CookieName = Annotated[
     str, Field(max_length=MAX_NAME_CHARACTERS), matching(TOKEN, f"must be a cookie's name: {TOKEN_ADVICE}")

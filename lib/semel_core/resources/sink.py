@@ -1,7 +1,6 @@
 """The spec of an HttpSink."""
 
 from collections.abc import Iterator
-from itertools import pairwise
 from typing import Annotated, Literal
 
 from pydantic import Field
@@ -25,6 +24,7 @@ from semel_core.resources.fields import (
     Text,
     Url,
     between,
+    cel,
     matching,
     setting,
 )
@@ -33,6 +33,12 @@ from semel_core.resources.units import Statuses, duration, format_duration, size
 MAX_SIGNING_SECRETS = 4  # a rotation needs two, and each costs an HMAC of every payload
 SIGNING_HEADERS = ("webhook-id", "webhook-timestamp", "webhook-signature")
 ROW_FIELDS = ("id", "orderingKey", "firstSentAt")  # the other members of a batch's row
+# Pairs of retry settings, of which the first must not exceed the second.
+ORDERED_DURATIONS = (
+    ("attempt_timeout", "request_timeout"),
+    ("minimum_delay", "initial_delay"),
+    ("initial_delay", "maximum_delay"),
+)
 
 SecretKey = Annotated[
     str,
@@ -46,7 +52,12 @@ HeaderNameOrEmpty = Annotated[
     NOT_MANAGED,
 ]
 PayloadColumn = Annotated[
-    Name, Check(lambda name: name not in ROW_FIELDS, f"must not be a row's other field ({', '.join(ROW_FIELDS)})")
+    Name,
+    Check(
+        lambda name: name not in ROW_FIELDS,
+        f"must not be a row's other field ({', '.join(ROW_FIELDS)})",
+        rule=f"!(self in {cel(ROW_FIELDS)})",
+    ),
 ]
 OAuth2Scope = Annotated[
     str,
@@ -129,11 +140,10 @@ class Retry(Model):
     )
 
     def conflicts(self) -> Iterator[Conflict]:
-        for ascending in (("attempt_timeout", "request_timeout"), ("minimum_delay", "initial_delay", "maximum_delay")):
-            for shorter, longer in pairwise(ascending):
-                if getattr(self, shorter) > getattr(self, longer):
-                    text = f"is {self._shown(shorter)}, and must not exceed {to_camel(longer)}"
-                    yield (to_camel(shorter),), f"{text}, which is {self._shown(longer)}"
+        for shorter, longer in ORDERED_DURATIONS:
+            if getattr(self, shorter) > getattr(self, longer):
+                text = f"is {self._shown(shorter)}, and must not exceed {to_camel(longer)}"
+                yield (to_camel(shorter),), f"{text}, which is {self._shown(longer)}"
 
     def _shown(self, field: str) -> str:
         return format_duration(getattr(self, field)) + ("" if field in self.model_fields_set else " by default")

@@ -11,6 +11,8 @@ from pydantic import GetCoreSchemaHandler, GetJsonSchemaHandler, PlainSerializer
 from pydantic.json_schema import JsonSchemaValue
 from pydantic_core import CoreSchema, core_schema
 
+from semel_core.resources.fields import RULES, cel, matches, whole
+
 MAX_AMOUNT_CHARACTERS = 32
 MAX_STATUSES = 64
 
@@ -26,6 +28,7 @@ SIZE = rf"({NUMBER})(Ki|Mi|Gi|Ti|k|M|G|T|)"
 # A 2xx says that the work was done, so no setting may treat one as a failure.
 FAILURE_STATUSES = range(300, 600)
 STATUS_CLASSES = {f"{digit}xx": frozenset(range(digit * 100, digit * 100 + 100)) for digit in (3, 4, 5)}
+STATUS_ADVICE = "from 300 to 599 (without quotes), 3xx, 4xx or 5xx"
 
 
 def _match(pattern: str, given: object) -> re.Match[str] | None:
@@ -76,6 +79,11 @@ class Amount:
     json_types: tuple[str, ...]
     parse: Callable[[object], Any]
     format: Callable[[Any], str]
+    in_range: str  # the range check in CEL, for a value that fits the pattern
+
+    @property
+    def advice(self) -> str:
+        return f"must be from {self.low} to {self.high}, written as {self.what}"
 
     def __get_pydantic_core_schema__(self, source: Any, handler: GetCoreSchemaHandler) -> CoreSchema:
         low, high = self.parse(self.low), self.parse(self.high)
@@ -83,37 +91,55 @@ class Amount:
         def validate(given: object) -> Any:
             amount = self.parse(given)
             if amount is None or not low <= amount <= high:
-                raise ValueError(f"must be from {self.low} to {self.high}, written as {self.what}")
+                raise ValueError(self.advice)
             return amount
 
         serialization = core_schema.plain_serializer_function_ser_schema(self.format)
         return core_schema.no_info_plain_validator_function(validate, serialization=serialization)
 
     def __get_pydantic_json_schema__(self, schema: CoreSchema, handler: GetJsonSchemaHandler) -> JsonSchemaValue:
+        pattern = f"^({self.pattern})$"
+        well_formed = matches("self", pattern)
+        if "integer" in self.json_types:
+            well_formed = f"(type(self) == int || {well_formed})"
         return {
             "anyOf": [{"type": name} for name in self.json_types],
-            "pattern": f"^({self.pattern})$",
+            "pattern": pattern,
             "maxLength": MAX_AMOUNT_CHARACTERS,
             "x-semel-range": [self.low, self.high],
+            RULES: [{"rule": f"{well_formed} && {self.in_range}", "message": self.advice}],
         }
+
+
+def duration_in_cel(text: str) -> str:
+    """Reads the CEL string `text` as parse_duration does. CEL itself knows no days."""
+    return f"duration({text}.endsWith('d') ? '%dh'.format([int({text}.replace('d', '')) * 24]) : {text})"
+
+
+def duration_constant(text: str) -> str:
+    return f"duration('{parse_duration(text)}s')"
 
 
 def duration(low: str, high: str) -> Amount:
     what = "a duration such as 100ms, 1m30s or 7d"
-    return Amount(low, high, what, DURATION, ("string",), parse_duration, format_duration)
+    in_range = f"[{duration_in_cel('self')}].all(d, d >= {duration_constant(low)} && d <= {duration_constant(high)})"
+    return Amount(low, high, what, DURATION, ("string",), parse_duration, format_duration, in_range)
 
 
 def size(low: str, high: str) -> Amount:
     what = "bytes or a quantity such as 512Ki or 10Mi"
-    return Amount(low, high, what, SIZE, ("integer", "string"), parse_size, format_size)
+    # A fraction of a byte rounds up, hence the `+ 1`.
+    amount = "type(self) == int ? double(self) : quantity(self).asApproximateFloat()"
+    in_range = f"[{amount}].all(n, n + 1.0 > {parse_size(low)}.0 && n <= {parse_size(high)}.0)"
+    return Amount(low, high, what, SIZE, ("integer", "string"), parse_size, format_size, in_range)
 
 
 def _parse_statuses(given: object) -> frozenset[int]:
-    advice = f"must be a list of up to {MAX_STATUSES} statuses from 300 to 599 (without quotes), 3xx, 4xx or 5xx"
+    advice = f"must be a list of up to {MAX_STATUSES} statuses {STATUS_ADVICE}"
     if not isinstance(given, list) or len(given) > MAX_STATUSES:
         raise ValueError(advice)
     statuses: set[int] = set()
-    for item in given:
+    for item in map(whole, given):
         if type(item) is int and item in FAILURE_STATUSES:
             statuses.add(item)
         elif isinstance(item, str) and item in STATUS_CLASSES:
@@ -138,10 +164,15 @@ Statuses = Annotated[
             "maxItems": MAX_STATUSES,
             "items": {
                 "anyOf": [{"type": "integer"}, {"type": "string"}],
-                "minimum": FAILURE_STATUSES[0],
-                "maximum": FAILURE_STATUSES[-1],
                 "pattern": "^[345]xx$",
                 "maxLength": len("5xx"),
+                RULES: [
+                    {
+                        "rule": f"type(self) == int ? self >= {FAILURE_STATUSES[0]} && self <= {FAILURE_STATUSES[-1]}"
+                        f" : self in {cel(list(STATUS_CLASSES))}",
+                        "message": f"must be a status {STATUS_ADVICE}",
+                    }
+                ],
             },
         }
     ),

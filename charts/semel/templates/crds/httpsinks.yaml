@@ -1,0 +1,697 @@
+# Generated from the resource models by `python -m semel_operator.crds charts/semel/templates/crds`.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: httpsinks.semel.dev
+  annotations:
+    helm.sh/resource-policy: keep
+spec:
+  group: semel.dev
+  scope: Namespaced
+  names:
+    kind: HttpSink
+    listKind: HttpSinkList
+    plural: httpsinks
+    singular: httpsink
+    shortNames:
+    - hsink
+    categories:
+    - semel
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - name: Ready
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Ready")].status
+    - name: State
+      type: string
+      jsonPath: .status.state
+    - name: Backlog
+      type: integer
+      jsonPath: .status.backlogMessages
+    - name: Lag
+      type: integer
+      jsonPath: .status.lagSeconds
+      description: In seconds.
+    - name: Dead letters
+      type: integer
+      jsonPath: .status.deadLetters
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+    - name: URL
+      type: string
+      jsonPath: .spec.url
+      priority: 1
+    schema:
+      openAPIV3Schema:
+        description: A durable queue in front of a URL. Producers publish to it with the address and the token in the Secret
+          NAME-semel-sink, which appears beside it.
+        type: object
+        required:
+        - spec
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
+            properties:
+              name:
+                type: string
+                maxLength: 242
+          spec:
+            description: Delivers each accepted message to a URL at least once, in a POST with a stable idempotency key.
+            type: object
+            required:
+            - url
+            properties:
+              url:
+                description: 'Where each message is POSTed: an http or https URL with no user or password. Static: a change
+                  drains the sink''s attempts and recreates it, keeping its messages.'
+                type: string
+                maxLength: 2048
+                x-kubernetes-validations:
+                - message: must not contain a user or password; a sink takes credentials from Secrets, through secretHeaders
+                  rule: '!self.matches("^[^/]*//[^/?#]*@")'
+                - message: must use http or https and contain a host, with no spaces and any port from 1 to 65535
+                  rule: self.matches("^([Hh][Tt][Tt][Pp][Ss]?://(([^\\x00-\\x2c./:-@\\[-^`{-\\x7f]{1,63}\\.)*[^\\x00-\\x2c./:-@\\[-^`{-\\x7f]{1,63}\\.?|\\[((([0-9A-Fa-f]{1,4}:){6}|::([0-9A-Fa-f]{1,4}:){5}|(([0-9A-Fa-f]{1,4}:){0,0}[0-9A-Fa-f]{1,4})?::([0-9A-Fa-f]{1,4}:){4}|(([0-9A-Fa-f]{1,4}:){0,1}[0-9A-Fa-f]{1,4})?::([0-9A-Fa-f]{1,4}:){3}|(([0-9A-Fa-f]{1,4}:){0,2}[0-9A-Fa-f]{1,4})?::([0-9A-Fa-f]{1,4}:){2}|(([0-9A-Fa-f]{1,4}:){0,3}[0-9A-Fa-f]{1,4})?::([0-9A-Fa-f]{1,4}:){1}|(([0-9A-Fa-f]{1,4}:){0,4}[0-9A-Fa-f]{1,4})?::([0-9A-Fa-f]{1,4}:){0})([0-9A-Fa-f]{1,4}:[0-9A-Fa-f]{1,4}|((25[0-5]|2[0-4][0-9]|1[0-9]{2}|[1-9]?[0-9])\\.){3}(25[0-5]|2[0-4][0-9]|1[0-9]{2}|[1-9]?[0-9]))|(([0-9A-Fa-f]{1,4}:){0,5}[0-9A-Fa-f]{1,4})?::[0-9A-Fa-f]{1,4}|(([0-9A-Fa-f]{1,4}:){0,6}[0-9A-Fa-f]{1,4})?::)\\])(:([1-9][0-9]{0,3}|[1-5][0-9]{4}|6[0-4][0-9]{3}|65[0-4][0-9]{2}|655[0-2][0-9]|6553[0-5]))?([/?#][^\\x00-\\x20\\x7f]*)?)$")
+              payloadColumn:
+                description: 'The field of a batch''s rows that holds the payload. Default: payload. Static: a change drains
+                  the sink''s attempts and recreates it, keeping its messages.'
+                type: string
+                minLength: 1
+                maxLength: 128
+                x-kubernetes-validations:
+                - message: must not be a row's other field (id, orderingKey, firstSentAt)
+                  rule: '!(self in ["id", "orderingKey", "firstSentAt"])'
+              headers:
+                description: 'Headers sent with every message. Whoever can read this resource sees them: put secrets in secretHeaders.
+                  Static: a change drains the sink''s attempts and recreates it, keeping its messages.'
+                type: object
+                maxProperties: 32
+                additionalProperties:
+                  type: string
+                  maxLength: 4096
+                  x-kubernetes-validations:
+                  - message: must be printable ASCII on one line, with no CR or LF
+                    rule: self.matches("^([\\t -~]*)$")
+                x-kubernetes-validations:
+                - rule: '!self.exists(name, !(size(name) <= 128))'
+                  message: must be at most 128 characters
+                  messageExpression: '"''%s'' must be at most 128 characters".format([self.filter(name, !(size(name) <= 128))[0]])'
+                - rule: '!self.exists(name, !(name.matches("^([-!#$%&''*+.^_`|~0-9A-Za-z]+)$")))'
+                  message: 'header names must be valid HTTP tokens: letters, digits and any of !#$%&''*+-.^_`|~'
+                  messageExpression: '"''%s'' header names must be valid HTTP tokens: letters, digits and any of !#$%%&''*+-.^_`|~".format([self.filter(name,
+                    !(name.matches("^([-!#$%&''*+.^_`|~0-9A-Za-z]+)$")))[0]])'
+                - rule: '!self.exists(name, !(!(name.lowerAscii() in ["connection", "content-length", "expect", "host", "keep-alive",
+                    "proxy-connection", "te", "trailer", "transfer-encoding", "upgrade"])))'
+                  message: must not be hop-by-hop or transport-managed (connection, content-length, expect, host, keep-alive,
+                    proxy-connection, te, trailer, transfer-encoding, upgrade)
+                  messageExpression: '"''%s'' must not be hop-by-hop or transport-managed (connection, content-length, expect,
+                    host, keep-alive, proxy-connection, te, trailer, transfer-encoding, upgrade)".format([self.filter(name,
+                    !(!(name.lowerAscii() in ["connection", "content-length", "expect", "host", "keep-alive", "proxy-connection",
+                    "te", "trailer", "transfer-encoding", "upgrade"])))[0]])'
+              secretHeaders:
+                description: 'Headers whose values come from Secrets. They never follow a redirect to another origin. Static:
+                  a change drains the sink''s attempts and recreates it, keeping its messages.'
+                type: object
+                maxProperties: 32
+                additionalProperties:
+                  description: 'One value of a Secret that is in the sink''s namespace and has the label semel.dev/sink-secret:
+                    "true".'
+                  type: object
+                  required:
+                  - name
+                  - key
+                  properties:
+                    name:
+                      description: 'The Secret''s name. Static: a change drains the sink''s attempts and recreates it, keeping
+                        its messages.'
+                      type: string
+                      maxLength: 253
+                      x-kubernetes-validations:
+                      - message: must be lower-case letters, digits, '-' and '.', and start and end with a letter or digit
+                        rule: self.matches("^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*)$")
+                    key:
+                      description: 'The key of the value in the Secret. Static: a change drains the sink''s attempts and recreates
+                        it, keeping its messages.'
+                      type: string
+                      maxLength: 253
+                      x-kubernetes-validations:
+                      - message: 'must be a key of the Secret: letters, digits, ''-'', ''_'' and ''.'''
+                        rule: self.matches("^([-._0-9A-Za-z]+)$")
+                x-kubernetes-validations:
+                - rule: '!self.exists(name, !(size(name) <= 128))'
+                  message: must be at most 128 characters
+                  messageExpression: '"''%s'' must be at most 128 characters".format([self.filter(name, !(size(name) <= 128))[0]])'
+                - rule: '!self.exists(name, !(name.matches("^([-!#$%&''*+.^_`|~0-9A-Za-z]+)$")))'
+                  message: 'header names must be valid HTTP tokens: letters, digits and any of !#$%&''*+-.^_`|~'
+                  messageExpression: '"''%s'' header names must be valid HTTP tokens: letters, digits and any of !#$%%&''*+-.^_`|~".format([self.filter(name,
+                    !(name.matches("^([-!#$%&''*+.^_`|~0-9A-Za-z]+)$")))[0]])'
+                - rule: '!self.exists(name, !(!(name.lowerAscii() in ["connection", "content-length", "expect", "host", "keep-alive",
+                    "proxy-connection", "te", "trailer", "transfer-encoding", "upgrade"])))'
+                  message: must not be hop-by-hop or transport-managed (connection, content-length, expect, host, keep-alive,
+                    proxy-connection, te, trailer, transfer-encoding, upgrade)
+                  messageExpression: '"''%s'' must not be hop-by-hop or transport-managed (connection, content-length, expect,
+                    host, keep-alive, proxy-connection, te, trailer, transfer-encoding, upgrade)".format([self.filter(name,
+                    !(!(name.lowerAscii() in ["connection", "content-length", "expect", "host", "keep-alive", "proxy-connection",
+                    "te", "trailer", "transfer-encoding", "upgrade"])))[0]])'
+              idempotencyHeader:
+                description: 'The header that carries the message''s id, the same on every retry. Empty turns it off. Default:
+                  Idempotency-Key. Static: a change drains the sink''s attempts and recreates it, keeping its messages.'
+                type: string
+                maxLength: 128
+                x-kubernetes-validations:
+                - message: 'must be empty or a valid HTTP header name: letters, digits and any of !#$%&''*+-.^_`|~'
+                  rule: self.matches("^(([-!#$%&'*+.^_`|~0-9A-Za-z]+)?)$")
+                - message: must not be hop-by-hop or transport-managed (connection, content-length, expect, host, keep-alive,
+                    proxy-connection, te, trailer, transfer-encoding, upgrade)
+                  rule: '!(self.lowerAscii() in ["connection", "content-length", "expect", "host", "keep-alive", "proxy-connection",
+                    "te", "trailer", "transfer-encoding", "upgrade"])'
+              keepAlive:
+                description: 'Whether connections are reused. Default: true. Static: a change drains the sink''s attempts
+                  and recreates it, keeping its messages.'
+                type: boolean
+              maxIdleConnections:
+                description: 'How many idle connections each replica keeps to each origin. It does not limit those in use.
+                  From 0 to 10000. Default: 8. Static: a change drains the sink''s attempts and recreates it, keeping its
+                  messages.'
+                type: integer
+                minimum: 0
+                maximum: 10000
+              maxRedirectCount:
+                description: 'How many redirects one delivery may follow, over all its attempts. HTTPS to HTTP is never followed.
+                  From 0 to 100. Default: 0. Static: a change drains the sink''s attempts and recreates it, keeping its messages.'
+                type: integer
+                minimum: 0
+                maximum: 100
+              signing:
+                description: 'Signs each attempt as Standard Webhooks describes. Static: a change drains the sink''s attempts
+                  and recreates it, keeping its messages.'
+                type: object
+                required:
+                - secretRefs
+                properties:
+                  secretRefs:
+                    description: 'The signing secrets. Each adds a signature, so list the old and the new one during a rotation.
+                      Static: a change drains the sink''s attempts and recreates it, keeping its messages.'
+                    type: array
+                    minItems: 1
+                    maxItems: 4
+                    items:
+                      description: 'One value of a Secret that is in the sink''s namespace and has the label semel.dev/sink-secret:
+                        "true".'
+                      type: object
+                      required:
+                      - name
+                      - key
+                      properties:
+                        name:
+                          description: 'The Secret''s name. Static: a change drains the sink''s attempts and recreates it,
+                            keeping its messages.'
+                          type: string
+                          maxLength: 253
+                          x-kubernetes-validations:
+                          - message: must be lower-case letters, digits, '-' and '.', and start and end with a letter or digit
+                            rule: self.matches("^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*)$")
+                        key:
+                          description: 'The key of the value in the Secret. Static: a change drains the sink''s attempts and
+                            recreates it, keeping its messages.'
+                          type: string
+                          maxLength: 253
+                          x-kubernetes-validations:
+                          - message: 'must be a key of the Secret: letters, digits, ''-'', ''_'' and ''.'''
+                            rule: self.matches("^([-._0-9A-Za-z]+)$")
+              oauth2:
+                description: 'Sends a bearer token, refreshed before it expires and after a 401. Static: a change drains the
+                  sink''s attempts and recreates it, keeping its messages.'
+                type: object
+                required:
+                - tokenUrl
+                - clientId
+                - clientSecretRef
+                properties:
+                  tokenUrl:
+                    description: 'The token endpoint. Static: a change drains the sink''s attempts and recreates it, keeping
+                      its messages.'
+                    type: string
+                    maxLength: 2048
+                    x-kubernetes-validations:
+                    - message: must not contain a user or password; a sink takes credentials from Secrets, through secretHeaders
+                      rule: '!self.matches("^[^/]*//[^/?#]*@")'
+                    - message: must use http or https and contain a host, with no spaces and any port from 1 to 65535
+                      rule: self.matches("^([Hh][Tt][Tt][Pp][Ss]?://(([^\\x00-\\x2c./:-@\\[-^`{-\\x7f]{1,63}\\.)*[^\\x00-\\x2c./:-@\\[-^`{-\\x7f]{1,63}\\.?|\\[((([0-9A-Fa-f]{1,4}:){6}|::([0-9A-Fa-f]{1,4}:){5}|(([0-9A-Fa-f]{1,4}:){0,0}[0-9A-Fa-f]{1,4})?::([0-9A-Fa-f]{1,4}:){4}|(([0-9A-Fa-f]{1,4}:){0,1}[0-9A-Fa-f]{1,4})?::([0-9A-Fa-f]{1,4}:){3}|(([0-9A-Fa-f]{1,4}:){0,2}[0-9A-Fa-f]{1,4})?::([0-9A-Fa-f]{1,4}:){2}|(([0-9A-Fa-f]{1,4}:){0,3}[0-9A-Fa-f]{1,4})?::([0-9A-Fa-f]{1,4}:){1}|(([0-9A-Fa-f]{1,4}:){0,4}[0-9A-Fa-f]{1,4})?::([0-9A-Fa-f]{1,4}:){0})([0-9A-Fa-f]{1,4}:[0-9A-Fa-f]{1,4}|((25[0-5]|2[0-4][0-9]|1[0-9]{2}|[1-9]?[0-9])\\.){3}(25[0-5]|2[0-4][0-9]|1[0-9]{2}|[1-9]?[0-9]))|(([0-9A-Fa-f]{1,4}:){0,5}[0-9A-Fa-f]{1,4})?::[0-9A-Fa-f]{1,4}|(([0-9A-Fa-f]{1,4}:){0,6}[0-9A-Fa-f]{1,4})?::)\\])(:([1-9][0-9]{0,3}|[1-5][0-9]{4}|6[0-4][0-9]{3}|65[0-4][0-9]{2}|655[0-2][0-9]|6553[0-5]))?([/?#][^\\x00-\\x20\\x7f]*)?)$")
+                  clientId:
+                    description: 'The client''s id. Static: a change drains the sink''s attempts and recreates it, keeping
+                      its messages.'
+                    type: string
+                    minLength: 1
+                    maxLength: 2048
+                  clientSecretRef:
+                    description: 'The client''s secret. One value of a Secret that is in the sink''s namespace and has the
+                      label semel.dev/sink-secret: "true". Static: a change drains the sink''s attempts and recreates it,
+                      keeping its messages.'
+                    type: object
+                    required:
+                    - name
+                    - key
+                    properties:
+                      name:
+                        description: 'The Secret''s name. Static: a change drains the sink''s attempts and recreates it, keeping
+                          its messages.'
+                        type: string
+                        maxLength: 253
+                        x-kubernetes-validations:
+                        - message: must be lower-case letters, digits, '-' and '.', and start and end with a letter or digit
+                          rule: self.matches("^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*)$")
+                      key:
+                        description: 'The key of the value in the Secret. Static: a change drains the sink''s attempts and
+                          recreates it, keeping its messages.'
+                        type: string
+                        maxLength: 253
+                        x-kubernetes-validations:
+                        - message: 'must be a key of the Secret: letters, digits, ''-'', ''_'' and ''.'''
+                          rule: self.matches("^([-._0-9A-Za-z]+)$")
+                  scopes:
+                    description: 'The scopes to ask for. Static: a change drains the sink''s attempts and recreates it, keeping
+                      its messages.'
+                    type: array
+                    maxItems: 32
+                    items:
+                      type: string
+                      maxLength: 2048
+                      x-kubernetes-validations:
+                      - message: 'must be one scope: printable ASCII with no spaces, double quotes or backslashes'
+                        rule: self.matches("^([!#-\\[\\]-~]+)$")
+              tls:
+                description: 'A private certificate authority, a client certificate, or both. Static: a change drains the
+                  sink''s attempts and recreates it, keeping its messages.'
+                type: object
+                properties:
+                  caRef:
+                    description: 'The authorities to trust, in place of the system''s. One value of a Secret that is in the
+                      sink''s namespace and has the label semel.dev/sink-secret: "true". Static: a change drains the sink''s
+                      attempts and recreates it, keeping its messages.'
+                    type: object
+                    required:
+                    - name
+                    - key
+                    properties:
+                      name:
+                        description: 'The Secret''s name. Static: a change drains the sink''s attempts and recreates it, keeping
+                          its messages.'
+                        type: string
+                        maxLength: 253
+                        x-kubernetes-validations:
+                        - message: must be lower-case letters, digits, '-' and '.', and start and end with a letter or digit
+                          rule: self.matches("^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*)$")
+                      key:
+                        description: 'The key of the value in the Secret. Static: a change drains the sink''s attempts and
+                          recreates it, keeping its messages.'
+                        type: string
+                        maxLength: 253
+                        x-kubernetes-validations:
+                        - message: 'must be a key of the Secret: letters, digits, ''-'', ''_'' and ''.'''
+                          rule: self.matches("^([-._0-9A-Za-z]+)$")
+                  certRef:
+                    description: 'The client certificate to present, with its chain. Needs keyRef. One value of a Secret that
+                      is in the sink''s namespace and has the label semel.dev/sink-secret: "true". Static: a change drains
+                      the sink''s attempts and recreates it, keeping its messages.'
+                    type: object
+                    required:
+                    - name
+                    - key
+                    properties:
+                      name:
+                        description: 'The Secret''s name. Static: a change drains the sink''s attempts and recreates it, keeping
+                          its messages.'
+                        type: string
+                        maxLength: 253
+                        x-kubernetes-validations:
+                        - message: must be lower-case letters, digits, '-' and '.', and start and end with a letter or digit
+                          rule: self.matches("^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*)$")
+                      key:
+                        description: 'The key of the value in the Secret. Static: a change drains the sink''s attempts and
+                          recreates it, keeping its messages.'
+                        type: string
+                        maxLength: 253
+                        x-kubernetes-validations:
+                        - message: 'must be a key of the Secret: letters, digits, ''-'', ''_'' and ''.'''
+                          rule: self.matches("^([-._0-9A-Za-z]+)$")
+                  keyRef:
+                    description: 'The client certificate''s private key. Needs certRef. One value of a Secret that is in the
+                      sink''s namespace and has the label semel.dev/sink-secret: "true". Static: a change drains the sink''s
+                      attempts and recreates it, keeping its messages.'
+                    type: object
+                    required:
+                    - name
+                    - key
+                    properties:
+                      name:
+                        description: 'The Secret''s name. Static: a change drains the sink''s attempts and recreates it, keeping
+                          its messages.'
+                        type: string
+                        maxLength: 253
+                        x-kubernetes-validations:
+                        - message: must be lower-case letters, digits, '-' and '.', and start and end with a letter or digit
+                          rule: self.matches("^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*)$")
+                      key:
+                        description: 'The key of the value in the Secret. Static: a change drains the sink''s attempts and
+                          recreates it, keeping its messages.'
+                        type: string
+                        maxLength: 253
+                        x-kubernetes-validations:
+                        - message: 'must be a key of the Secret: letters, digits, ''-'', ''_'' and ''.'''
+                          rule: self.matches("^([-._0-9A-Za-z]+)$")
+                x-kubernetes-validations:
+                - rule: '!has(self.certRef) || has(self.keyRef)'
+                  message: is required with certRef
+                  fieldPath: .keyRef
+                - rule: '!has(self.keyRef) || has(self.certRef)'
+                  message: is required with keyRef
+                  fieldPath: .certRef
+              retry:
+                description: 'When a failed delivery is tried again. An edit also re-times sleeping retries. Dynamic: a change
+                  applies in place, with no restart.'
+                type: object
+                properties:
+                  requestTimeout:
+                    description: 'The time for all of a message''s attempts and delays, from its first attempt. Time paused
+                      or suspended does not count. A duration such as 100ms, 1m30s or 7d, from 1ms to 365d. Default: 1m. Dynamic:
+                      a change applies in place, with no restart.'
+                    type: string
+                    maxLength: 32
+                    x-kubernetes-validations:
+                    - message: must be from 1ms to 365d, written as a duration such as 100ms, 1m30s or 7d
+                      rule: 'self.matches("^(0|[0-9]+d|(([0-9]+\\.[0-9]*|\\.[0-9]+|[0-9]+)(ns|us|µs|ms|s|m|h))+)$") && [duration(self.endsWith(''d'')
+                        ? ''%dh''.format([int(self.replace(''d'', '''')) * 24]) : self)].all(d, d >= duration(''0.001s'')
+                        && d <= duration(''31536000.0s''))'
+                  attemptTimeout:
+                    description: 'The time for one attempt, redirects included. At most requestTimeout. A duration such as
+                      100ms, 1m30s or 7d, from 1ms to 24h. Default: 10s. Dynamic: a change applies in place, with no restart.'
+                    type: string
+                    maxLength: 32
+                    x-kubernetes-validations:
+                    - message: must be from 1ms to 24h, written as a duration such as 100ms, 1m30s or 7d
+                      rule: 'self.matches("^(0|[0-9]+d|(([0-9]+\\.[0-9]*|\\.[0-9]+|[0-9]+)(ns|us|µs|ms|s|m|h))+)$") && [duration(self.endsWith(''d'')
+                        ? ''%dh''.format([int(self.replace(''d'', '''')) * 24]) : self)].all(d, d >= duration(''0.001s'')
+                        && d <= duration(''86400.0s''))'
+                  initialDelay:
+                    description: 'The delay before the first retry. From minimumDelay to maximumDelay. A duration such as
+                      100ms, 1m30s or 7d, from 1ms to 30d. Default: 1s. Dynamic: a change applies in place, with no restart.'
+                    type: string
+                    maxLength: 32
+                    x-kubernetes-validations:
+                    - message: must be from 1ms to 30d, written as a duration such as 100ms, 1m30s or 7d
+                      rule: 'self.matches("^(0|[0-9]+d|(([0-9]+\\.[0-9]*|\\.[0-9]+|[0-9]+)(ns|us|µs|ms|s|m|h))+)$") && [duration(self.endsWith(''d'')
+                        ? ''%dh''.format([int(self.replace(''d'', '''')) * 24]) : self)].all(d, d >= duration(''0.001s'')
+                        && d <= duration(''2592000.0s''))'
+                  minimumDelay:
+                    description: 'The shortest delay, after jitter. A duration such as 100ms, 1m30s or 7d, from 0s to 30d.
+                      Default: 100ms. Dynamic: a change applies in place, with no restart.'
+                    type: string
+                    maxLength: 32
+                    x-kubernetes-validations:
+                    - message: must be from 0s to 30d, written as a duration such as 100ms, 1m30s or 7d
+                      rule: 'self.matches("^(0|[0-9]+d|(([0-9]+\\.[0-9]*|\\.[0-9]+|[0-9]+)(ns|us|µs|ms|s|m|h))+)$") && [duration(self.endsWith(''d'')
+                        ? ''%dh''.format([int(self.replace(''d'', '''')) * 24]) : self)].all(d, d >= duration(''0.0s'') &&
+                        d <= duration(''2592000.0s''))'
+                  multiplier:
+                    description: 'How much longer each delay is than the last. From 1.01 to 100. Default: 2.0. Dynamic: a
+                      change applies in place, with no restart.'
+                    type: number
+                    minimum: 1.01
+                    maximum: 100
+                    x-kubernetes-validations:
+                    - message: must be from 1.01 to 100
+                      rule: self >= 1.01
+                  maximumDelay:
+                    description: 'The longest delay, after jitter. A duration such as 100ms, 1m30s or 7d, from 1ms to 30d.
+                      Default: 30s. Dynamic: a change applies in place, with no restart.'
+                    type: string
+                    maxLength: 32
+                    x-kubernetes-validations:
+                    - message: must be from 1ms to 30d, written as a duration such as 100ms, 1m30s or 7d
+                      rule: 'self.matches("^(0|[0-9]+d|(([0-9]+\\.[0-9]*|\\.[0-9]+|[0-9]+)(ns|us|µs|ms|s|m|h))+)$") && [duration(self.endsWith(''d'')
+                        ? ''%dh''.format([int(self.replace(''d'', '''')) * 24]) : self)].all(d, d >= duration(''0.001s'')
+                        && d <= duration(''2592000.0s''))'
+                  jitterRatio:
+                    description: 'The share by which each delay is made longer or shorter at random. From 0 to 1. Default:
+                      0.2. Dynamic: a change applies in place, with no restart.'
+                    type: number
+                    minimum: 0
+                    maximum: 1
+                  maxAttemptCount:
+                    description: 'The most attempts, the first one included. From 1 to 100. Default: 5. Dynamic: a change
+                      applies in place, with no restart.'
+                    type: integer
+                    minimum: 1
+                    maximum: 100
+                  onExhausted:
+                    description: 'What happens to a message that is out of attempts or time; none drops it. Replay parks it
+                      for replayDelay and renews its budget. Stop halts the sink until it is resumed or edited. DeadLetter
+                      sets it aside. Default: Replay. Dynamic: a change applies in place, with no restart.'
+                    type: string
+                    enum:
+                    - Replay
+                    - Stop
+                    - DeadLetter
+                  replayDelay:
+                    description: 'How long Replay parks a message. It doubles each round, up to 1h. A duration such as 100ms,
+                      1m30s or 7d, from 1ms to 1h. Default: 1m. Dynamic: a change applies in place, with no restart.'
+                    type: string
+                    maxLength: 32
+                    x-kubernetes-validations:
+                    - message: must be from 1ms to 1h, written as a duration such as 100ms, 1m30s or 7d
+                      rule: 'self.matches("^(0|[0-9]+d|(([0-9]+\\.[0-9]*|\\.[0-9]+|[0-9]+)(ns|us|µs|ms|s|m|h))+)$") && [duration(self.endsWith(''d'')
+                        ? ''%dh''.format([int(self.replace(''d'', '''')) * 24]) : self)].all(d, d >= duration(''0.001s'')
+                        && d <= duration(''3600.0s''))'
+                  deadLetterOnStatus:
+                    description: 'Statuses not worth retrying: the message is set aside at once. 3xx, 4xx and 5xx stand for
+                      a whole class. Dynamic: a change applies in place, with no restart.'
+                    type: array
+                    maxItems: 64
+                    items:
+                      maxLength: 3
+                      x-kubernetes-int-or-string: true
+                      x-kubernetes-validations:
+                      - message: must be a status from 300 to 599 (without quotes), 3xx, 4xx or 5xx
+                        rule: 'type(self) == int ? self >= 300 && self <= 599 : self in ["3xx", "4xx", "5xx"]'
+                x-kubernetes-validations:
+                - rule: 'has(self.attemptTimeout) && !self.attemptTimeout.matches("^(0|[0-9]+d|(([0-9]+\\.[0-9]*|\\.[0-9]+|[0-9]+)(ns|us|µs|ms|s|m|h))+)$")
+                    || has(self.requestTimeout) && !self.requestTimeout.matches("^(0|[0-9]+d|(([0-9]+\\.[0-9]*|\\.[0-9]+|[0-9]+)(ns|us|µs|ms|s|m|h))+)$")
+                    || (has(self.attemptTimeout) ? duration(self.attemptTimeout.endsWith(''d'') ? ''%dh''.format([int(self.attemptTimeout.replace(''d'',
+                    '''')) * 24]) : self.attemptTimeout) : duration(''10.0s'')) <= (has(self.requestTimeout) ? duration(self.requestTimeout.endsWith(''d'')
+                    ? ''%dh''.format([int(self.requestTimeout.replace(''d'', '''')) * 24]) : self.requestTimeout) : duration(''60.0s''))'
+                  message: must not exceed requestTimeout
+                  messageExpression: '''is %s, and must not exceed requestTimeout, which is %s''.format([has(self.attemptTimeout)
+                    ? self.attemptTimeout : ''10s by default'', has(self.requestTimeout) ? self.requestTimeout : ''1m by default''])'
+                  fieldPath: .attemptTimeout
+                - rule: 'has(self.minimumDelay) && !self.minimumDelay.matches("^(0|[0-9]+d|(([0-9]+\\.[0-9]*|\\.[0-9]+|[0-9]+)(ns|us|µs|ms|s|m|h))+)$")
+                    || has(self.initialDelay) && !self.initialDelay.matches("^(0|[0-9]+d|(([0-9]+\\.[0-9]*|\\.[0-9]+|[0-9]+)(ns|us|µs|ms|s|m|h))+)$")
+                    || (has(self.minimumDelay) ? duration(self.minimumDelay.endsWith(''d'') ? ''%dh''.format([int(self.minimumDelay.replace(''d'',
+                    '''')) * 24]) : self.minimumDelay) : duration(''0.1s'')) <= (has(self.initialDelay) ? duration(self.initialDelay.endsWith(''d'')
+                    ? ''%dh''.format([int(self.initialDelay.replace(''d'', '''')) * 24]) : self.initialDelay) : duration(''1.0s''))'
+                  message: must not exceed initialDelay
+                  messageExpression: '''is %s, and must not exceed initialDelay, which is %s''.format([has(self.minimumDelay)
+                    ? self.minimumDelay : ''100ms by default'', has(self.initialDelay) ? self.initialDelay : ''1s by default''])'
+                  fieldPath: .minimumDelay
+                - rule: 'has(self.initialDelay) && !self.initialDelay.matches("^(0|[0-9]+d|(([0-9]+\\.[0-9]*|\\.[0-9]+|[0-9]+)(ns|us|µs|ms|s|m|h))+)$")
+                    || has(self.maximumDelay) && !self.maximumDelay.matches("^(0|[0-9]+d|(([0-9]+\\.[0-9]*|\\.[0-9]+|[0-9]+)(ns|us|µs|ms|s|m|h))+)$")
+                    || (has(self.initialDelay) ? duration(self.initialDelay.endsWith(''d'') ? ''%dh''.format([int(self.initialDelay.replace(''d'',
+                    '''')) * 24]) : self.initialDelay) : duration(''1.0s'')) <= (has(self.maximumDelay) ? duration(self.maximumDelay.endsWith(''d'')
+                    ? ''%dh''.format([int(self.maximumDelay.replace(''d'', '''')) * 24]) : self.maximumDelay) : duration(''30.0s''))'
+                  message: must not exceed maximumDelay
+                  messageExpression: '''is %s, and must not exceed maximumDelay, which is %s''.format([has(self.initialDelay)
+                    ? self.initialDelay : ''1s by default'', has(self.maximumDelay) ? self.maximumDelay : ''30s by default''])'
+                  fieldPath: .initialDelay
+              maxInFlight:
+                description: 'How many attempts may be under way at once, across all replicas. From 1 to 100000. Default:
+                  256. Dynamic: a change applies in place, with no restart.'
+                type: integer
+                minimum: 1
+                maximum: 100000
+              rateLimit:
+                description: 'How fast attempts may start, across all replicas. Dynamic: a change applies in place, with no
+                  restart.'
+                type: object
+                required:
+                - requests
+                properties:
+                  requests:
+                    description: 'How many attempts may start in each period. From 1 to 1000000. Dynamic: a change applies
+                      in place, with no restart.'
+                    type: integer
+                    minimum: 1
+                    maximum: 1000000
+                  per:
+                    description: 'The length of the period. A duration such as 100ms, 1m30s or 7d, from 1ms to 24h. Default:
+                      1s. Dynamic: a change applies in place, with no restart.'
+                    type: string
+                    maxLength: 32
+                    x-kubernetes-validations:
+                    - message: must be from 1ms to 24h, written as a duration such as 100ms, 1m30s or 7d
+                      rule: 'self.matches("^(0|[0-9]+d|(([0-9]+\\.[0-9]*|\\.[0-9]+|[0-9]+)(ns|us|µs|ms|s|m|h))+)$") && [duration(self.endsWith(''d'')
+                        ? ''%dh''.format([int(self.replace(''d'', '''')) * 24]) : self)].all(d, d >= duration(''0.001s'')
+                        && d <= duration(''86400.0s''))'
+              maxBacklogBytes:
+                description: 'How much may wait, dead letters included. Beyond it, a publish gets a 429. Bytes, or a quantity
+                  such as 512Ki, from 1 to 1Ti. Default: 256Mi. Dynamic: a change applies in place, with no restart.'
+                maxLength: 32
+                x-kubernetes-int-or-string: true
+                x-kubernetes-validations:
+                - message: must be from 1 to 1Ti, written as bytes or a quantity such as 512Ki or 10Mi
+                  rule: '(type(self) == int || self.matches("^(([0-9]+\\.[0-9]*|\\.[0-9]+|[0-9]+)(Ki|Mi|Gi|Ti|k|M|G|T|))$"))
+                    && [type(self) == int ? double(self) : quantity(self).asApproximateFloat()].all(n, n + 1.0 > 1.0 && n
+                    <= 1099511627776.0)'
+              deduplication:
+                description: 'Whether, and for how long, a repeated message id is dropped. Dynamic: a change applies in place,
+                  with no restart.'
+                type: object
+                properties:
+                  enabled:
+                    description: 'Whether ids are remembered. Off is cheaper, and a repeated publish is sent again. Default:
+                      true. Dynamic: a change applies in place, with no restart.'
+                    type: boolean
+                  window:
+                    description: 'How long an id is remembered. A duration such as 100ms, 1m30s or 7d, from 1s to 365d. Default:
+                      24h. Dynamic: a change applies in place, with no restart.'
+                    type: string
+                    maxLength: 32
+                    x-kubernetes-validations:
+                    - message: must be from 1s to 365d, written as a duration such as 100ms, 1m30s or 7d
+                      rule: 'self.matches("^(0|[0-9]+d|(([0-9]+\\.[0-9]*|\\.[0-9]+|[0-9]+)(ns|us|µs|ms|s|m|h))+)$") && [duration(self.endsWith(''d'')
+                        ? ''%dh''.format([int(self.replace(''d'', '''')) * 24]) : self)].all(d, d >= duration(''1.0s'') &&
+                        d <= duration(''31536000.0s''))'
+              suspend:
+                description: 'Pauses delivery. Messages are still accepted. Default: false. Dynamic: a change applies in place,
+                  with no restart.'
+                type: boolean
+            x-kubernetes-validations:
+            - rule: '!has(self.signing) || !((has(self.idempotencyHeader) ? self.idempotencyHeader.lowerAscii() : "idempotency-key")
+                in ["webhook-id", "webhook-timestamp", "webhook-signature"])'
+              message: must not repeat a header that signing sets already
+              fieldPath: .idempotencyHeader
+            - rule: '!has(self.headers) || !self.headers.exists(name, has(self.signing) && name.lowerAscii() in ["webhook-id",
+                "webhook-timestamp", "webhook-signature"])'
+              message: must not repeat a header that signing sets already
+              messageExpression: '"''%s'' must not repeat a header that signing sets already".format([self.headers.filter(name,
+                has(self.signing) && name.lowerAscii() in ["webhook-id", "webhook-timestamp", "webhook-signature"])[0]])'
+              fieldPath: .headers
+            - rule: '!has(self.secretHeaders) || !self.secretHeaders.exists(name, has(self.signing) && name.lowerAscii() in
+                ["webhook-id", "webhook-timestamp", "webhook-signature"])'
+              message: must not repeat a header that signing sets already
+              messageExpression: '"''%s'' must not repeat a header that signing sets already".format([self.secretHeaders.filter(name,
+                has(self.signing) && name.lowerAscii() in ["webhook-id", "webhook-timestamp", "webhook-signature"])[0]])'
+              fieldPath: .secretHeaders
+            - rule: '!has(self.oauth2) || !((has(self.idempotencyHeader) ? self.idempotencyHeader.lowerAscii() : "idempotency-key")
+                in ["authorization"])'
+              message: must not repeat a header that oauth2 sets already
+              fieldPath: .idempotencyHeader
+            - rule: '!has(self.headers) || !self.headers.exists(name, has(self.oauth2) && name.lowerAscii() in ["authorization"])'
+              message: must not repeat a header that oauth2 sets already
+              messageExpression: '"''%s'' must not repeat a header that oauth2 sets already".format([self.headers.filter(name,
+                has(self.oauth2) && name.lowerAscii() in ["authorization"])[0]])'
+              fieldPath: .headers
+            - rule: '!has(self.secretHeaders) || !self.secretHeaders.exists(name, has(self.oauth2) && name.lowerAscii() in
+                ["authorization"])'
+              message: must not repeat a header that oauth2 sets already
+              messageExpression: '"''%s'' must not repeat a header that oauth2 sets already".format([self.secretHeaders.filter(name,
+                has(self.oauth2) && name.lowerAscii() in ["authorization"])[0]])'
+              fieldPath: .secretHeaders
+            - rule: '!has(self.headers) || !self.headers.exists(name, name.lowerAscii() == (has(self.idempotencyHeader) ?
+                self.idempotencyHeader.lowerAscii() : "idempotency-key"))'
+              message: must not repeat a header that idempotencyHeader sets already
+              messageExpression: '"''%s'' must not repeat a header that idempotencyHeader sets already".format([self.headers.filter(name,
+                name.lowerAscii() == (has(self.idempotencyHeader) ? self.idempotencyHeader.lowerAscii() : "idempotency-key"))[0]])'
+              fieldPath: .headers
+            - rule: '!has(self.headers) || !self.headers.exists(name, self.headers.exists(other, other < name && other.lowerAscii()
+                == name.lowerAscii()))'
+              message: must not repeat another header, in any letter case
+              messageExpression: '"''%s'' must not repeat another header, in any letter case".format([self.headers.filter(name,
+                self.headers.exists(other, other < name && other.lowerAscii() == name.lowerAscii()))[0]])'
+              fieldPath: .headers
+            - rule: '!has(self.secretHeaders) || !self.secretHeaders.exists(name, name.lowerAscii() == (has(self.idempotencyHeader)
+                ? self.idempotencyHeader.lowerAscii() : "idempotency-key"))'
+              message: must not repeat a header that idempotencyHeader sets already
+              messageExpression: '"''%s'' must not repeat a header that idempotencyHeader sets already".format([self.secretHeaders.filter(name,
+                name.lowerAscii() == (has(self.idempotencyHeader) ? self.idempotencyHeader.lowerAscii() : "idempotency-key"))[0]])'
+              fieldPath: .secretHeaders
+            - rule: '!has(self.secretHeaders) || !self.secretHeaders.exists(name, self.secretHeaders.exists(other, other <
+                name && other.lowerAscii() == name.lowerAscii()))'
+              message: must not repeat another header, in any letter case
+              messageExpression: '"''%s'' must not repeat another header, in any letter case".format([self.secretHeaders.filter(name,
+                self.secretHeaders.exists(other, other < name && other.lowerAscii() == name.lowerAscii()))[0]])'
+              fieldPath: .secretHeaders
+            - rule: '!has(self.secretHeaders) || !self.secretHeaders.exists(name, has(self.headers) && self.headers.exists(other,
+                other.lowerAscii() == name.lowerAscii()))'
+              message: must not repeat a header that headers sets already
+              messageExpression: '"''%s'' must not repeat a header that headers sets already".format([self.secretHeaders.filter(name,
+                has(self.headers) && self.headers.exists(other, other.lowerAscii() == name.lowerAscii()))[0]])'
+              fieldPath: .secretHeaders
+          status:
+            description: What the operator last saw.
+            type: object
+            properties:
+              observedGeneration:
+                description: The metadata.generation that this describes.
+                type: integer
+                format: int64
+              conditions:
+                description: Ready is True when every sink replica has this generation. Delivering says whether messages get
+                  through, with the oldest failing delivery's error.
+                type: array
+                items:
+                  type: object
+                  required:
+                  - type
+                  - status
+                  properties:
+                    type:
+                      description: What the condition is about.
+                      type: string
+                    status:
+                      description: Whether it holds.
+                      type: string
+                      enum:
+                      - 'True'
+                      - 'False'
+                      - Unknown
+                    reason:
+                      description: The cause, in one word that programs can rely on.
+                      type: string
+                    message:
+                      description: The cause for people, with the fix where there is one.
+                      type: string
+                    observedGeneration:
+                      description: The metadata.generation that this describes.
+                      type: integer
+                      format: int64
+                    lastTransitionTime:
+                      description: When the status last changed.
+                      type: string
+                      format: date-time
+                x-kubernetes-list-type: map
+                x-kubernetes-list-map-keys:
+                - type
+              state:
+                description: What the sink is doing.
+                type: string
+              backlogMessages:
+                description: Messages accepted and not yet delivered.
+                type: integer
+                format: int64
+              deadLetters:
+                description: Messages set aside.
+                type: integer
+                format: int64
+              lagSeconds:
+                description: How long the oldest undelivered message has waited.
+                type: integer
+                format: int64

@@ -1,0 +1,83 @@
+"""The checks that span fields, in CEL: each model's `conflicts`, for the API server."""
+
+from semel_core.resources.fields import Model, cel, matches
+from semel_core.resources.policy import PolicySpec
+from semel_core.resources.sink import ORDERED_DURATIONS, SIGNING_HEADERS, Retry, SinkSpec, Tls
+from semel_core.resources.units import DURATION, duration_constant, duration_in_cel
+
+Rule = dict[str, str]
+
+
+def no_name(headers: str, refused: str, advice: str) -> Rule:
+    """Refuses a map with a key, `name`, for which `refused` holds. CEL cannot point at a key, so the message does."""
+    template = cel("'%s' " + advice.replace("%", "%%"))
+    return {
+        "rule": f"!{headers}.exists(name, {refused})",
+        "message": advice,
+        "messageExpression": f"{template}.format([{headers}.filter(name, {refused})[0]])",
+    }
+
+
+def _no_header(field: str, refused: str, advice: str) -> Rule:
+    rule = no_name(f"self.{field}", refused, advice)
+    return rule | {"rule": f"!has(self.{field}) || {rule['rule']}", "fieldPath": f".{field}"}
+
+
+def _no_repeats(field: str) -> Rule:
+    repeated = f"self.{field}.exists(other, other < name && other.lowerAscii() == name.lowerAscii())"
+    return _no_header(field, repeated, "must not repeat another header, in any letter case")
+
+
+def _policy_rules() -> list[Rule]:
+    content_type = _no_header("errorHeaders", "name.lowerAscii() == 'content-type'", "must not be Content-Type")
+    return [content_type, _no_repeats("errorHeaders")]
+
+
+def _sink_rules() -> list[Rule]:
+    default = SinkSpec.model_fields["idempotency_header"].default.lower()
+    id_header = f"(has(self.idempotencyHeader) ? self.idempotencyHeader.lowerAscii() : {cel(default)})"
+    advice = "must not repeat a header that {} sets already".format
+    rules = []
+    for owner, names in (("signing", SIGNING_HEADERS), ("oauth2", ("authorization",))):
+        rule = f"!has(self.{owner}) || !({id_header} in {cel(names)})"
+        rules.append({"rule": rule, "message": advice(owner), "fieldPath": ".idempotencyHeader"})
+        owned = f"has(self.{owner}) && name.lowerAscii() in {cel(names)}"
+        rules += [_no_header(field, owned, advice(owner)) for field in ("headers", "secretHeaders")]
+    for field in ("headers", "secretHeaders"):
+        rules.append(_no_header(field, f"name.lowerAscii() == {id_header}", advice("idempotencyHeader")))
+        rules.append(_no_repeats(field))
+    in_both = "has(self.headers) && self.headers.exists(other, other.lowerAscii() == name.lowerAscii())"
+    return [*rules, _no_header("secretHeaders", in_both, advice("headers"))]
+
+
+def _needs(given: str, needed: str) -> Rule:
+    return {
+        "rule": f"!has(self.{given}) || has(self.{needed})",
+        "message": f"is required with {given}",
+        "fieldPath": f".{needed}",
+    }
+
+
+def _ordered(shorter: str, longer: str) -> Rule:
+    fields = [Retry.model_fields[name] for name in (shorter, longer)]
+    malformed, amounts, shown = [], [], []
+    for field in fields:
+        text = f"self.{field.alias}"
+        malformed.append(f"has({text}) && !{matches(text, f'^({DURATION})$')}")  # its own rule says so
+        amounts.append(f"(has({text}) ? {duration_in_cel(text)} : {duration_constant(field.default)})")
+        shown.append(f"has({text}) ? {text} : '{field.default} by default'")
+    advice = f"must not exceed {fields[1].alias}"
+    return {
+        "rule": " || ".join([*malformed, " <= ".join(amounts)]),
+        "message": advice,
+        "messageExpression": f"'is %s, and {advice}, which is %s'.format([{', '.join(shown)}])",
+        "fieldPath": f".{fields[0].alias}",
+    }
+
+
+CONFLICTS: dict[type[Model], list[Rule]] = {
+    PolicySpec: _policy_rules(),
+    SinkSpec: _sink_rules(),
+    Tls: [_needs("certRef", "keyRef"), _needs("keyRef", "certRef")],
+    Retry: [_ordered(*pair) for pair in ORDERED_DURATIONS],
+}
