@@ -32,6 +32,7 @@ async def run(
     store_token_file: Path | None,
     store_token: str | None,
     upstream_url: str,
+    upstream_host: str | None = None,
     listen: Listen,
     stop: asyncio.Event,
 ) -> None:
@@ -39,7 +40,7 @@ async def run(
     config = folder.current
     token = _StoreToken(store_token_file, store_token)
     store = StoreClient(store_url, lambda: token.value)
-    upstream = _upstream_pool(upstream_url)
+    upstream = _upstream_pool(upstream_url, upstream_host)
     metrics = Metrics(config)
     claims = Claims(store, metrics)
     verifier = None
@@ -66,14 +67,14 @@ async def run(
         store.close()
 
 
-def _upstream_pool(url: str) -> Pool:
+def _upstream_pool(url: str, host: str | None) -> Pool:
     try:
         origin, target = split_url(url)
     except ValueError as error:
         raise SemelError(f"the upstream URL is not usable: {error}") from error
     if target != b"/":
         raise SemelError(f"the upstream URL must have no path or query, because requests keep their own: use {origin}")
-    return Pool(origin, max_idle_seconds=UPSTREAM_IDLE_SECONDS)
+    return Pool(origin._replace(host=host or origin.host), max_idle_seconds=UPSTREAM_IDLE_SECONDS)
 
 
 class _StoreToken:

@@ -51,6 +51,9 @@ def gateway(
     config: Annotated[Path, flag("--config", "One policy's folder from `semel render`: DIR/policies/NAMESPACE/NAME.")],
     store: StoreUrl,
     upstream: Annotated[str, flag("--upstream", "The app's URL.", metavar="URL")],
+    upstream_host: Annotated[
+        str | None, flag("--upstream-host", "Replaces the host in --upstream. An IPv6 address needs no brackets here.")
+    ] = None,
     host: Host = LOOPBACK,
     port: Port = GATEWAY_PORT,
     admin_port: AdminPort = None,
@@ -72,6 +75,7 @@ def gateway(
             store_token_file=store_token_file,
             store_token=store_token,
             upstream_url=upstream,
+            upstream_host=upstream_host,
             listen=Listen(host, port, admin_port),
             stop=stop,
         ),

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import dataclasses
 import ipaddress
+import ssl
 from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import cast
 
@@ -47,6 +48,7 @@ async def serve(
     ready: Callable[[], Awaitable[bool]] | None = None,
     config: Callable[[], object],
     timeouts: Timeouts = _DEFAULT_TIMEOUTS,
+    tls: ssl.SSLContext | None = None,
 ) -> None:
     """Serve until `stop` is set, then finish the requests already received. The admin port answers to the end."""
     async with contextlib.AsyncExitStack() as ports:
@@ -56,12 +58,22 @@ async def serve(
             await ports.enter_async_context(
                 _listening(admin_app(stop, ready, config), listen.host, listen.admin_port, brisk)
             )
-        await ports.enter_async_context(_listening(app, listen.host, listen.port, timeouts))
+        await ports.enter_async_context(_listening(app, listen.host, listen.port, timeouts, tls))
         await stop.wait()
 
 
+class _TlsProtocol(Protocol):
+    def _linger(self) -> None:
+        """TLS has no half-close, but its own close takes two steps too."""
+        self._ignoring_input = self._lingering = True
+        self.pipeline.clear()
+        self.transport.close()
+
+
 @contextlib.asynccontextmanager
-async def _listening(app: App, host: str, port: int, timeouts: Timeouts) -> AsyncIterator[None]:
+async def _listening(
+    app: App, host: str, port: int, timeouts: Timeouts, tls: ssl.SSLContext | None = None
+) -> AsyncIterator[None]:
     """Drains when the block ends normally. When it is cancelled or fails, connections are dropped."""
     config = Config(app, interface="asgi3", ws="none", lifespan="off", proxy_headers=False, log_config=None)
     state = ServerState()
@@ -89,9 +101,15 @@ async def _listening(app: App, host: str, port: int, timeouts: Timeouts) -> Asyn
                 connection.check_timeouts(DRAIN_SWEEP_SECONDS, stopping_for)
 
     loop = asyncio.get_running_loop()
+    protocol = _TlsProtocol if tls else Protocol
     try:
         listener = await loop.create_server(
-            lambda: Protocol(config, state, timeouts, running), host, port, backlog=BACKLOG
+            lambda: protocol(config, state, timeouts, running),
+            host,
+            port,
+            backlog=BACKLOG,
+            ssl=tls,
+            ssl_shutdown_timeout=timeouts.linger if tls else None,
         )
     except OSError as error:
         raise SemelError(f"Cannot listen on {host} port {port}: {error.strerror or error}.") from error
