@@ -1,4 +1,4 @@
-"""The cluster that KUBECONFIG names. Users' steps go through kubectl and helm; looking around uses the API, which is quicker."""
+"""The cluster that KUBECONFIG names. Users' steps go through kubectl and helm, the rest through the quicker API."""
 
 import base64
 import json

@@ -39,7 +39,7 @@ def test_five_hundred_sinks(lab, semel, report):
     created = time.monotonic() - started
     kube.until(all_ready, pause=3)
     report(
-        f"{SINKS} HttpSinks were Ready {time.monotonic() - started:.0f} s after the first was created ({created:.0f} s for creating)."
+        f"{SINKS} HttpSinks were Ready in {time.monotonic() - started:.0f} s, of which creating took {created:.0f} s."
     )
     lab.publish(f"many-{SINKS - 1}", "the last one works")
     assert kube.until(lambda: lab.delivered("many")) == ["the last one works"]
@@ -49,8 +49,7 @@ def test_five_hundred_sinks(lab, semel, report):
     peaks = {}
     for component, (cpu_before, _, then) in before.items():
         cpu, peaks[component], now = usage(semel.namespace, component)
-        report(
-            f"  idle, one {component} pod: {(cpu - cpu_before) / (now - then):.1%} of a core, peak {peaks[component]:.0f} MiB"
-        )
+        share = (cpu - cpu_before) / (now - then)
+        report(f"  idle, one {component} pod: {share:.1%} of a core, peak {peaks[component]:.0f} MiB")
     kube.request("DELETE", f"{collection}?labelSelector=many")
     assert peaks["operator"] < 200

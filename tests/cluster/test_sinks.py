@@ -7,7 +7,8 @@ from tests.support.resources import secret_manifest
 PRODUCER = """
 import os, sys, httpx
 url = f"{os.environ['SEMEL_SINK_URL']}/v1/namespaces/{sys.argv[1]}/sinks/orders/messages"
-httpx.post(url, content="from a job", headers={"Authorization": f"Bearer {os.environ['SEMEL_SINK_TOKEN']}"}).raise_for_status()
+headers = {"Authorization": f"Bearer {os.environ['SEMEL_SINK_TOKEN']}"}
+httpx.post(url, content="from a job", headers=headers).raise_for_status()
 """
 ASLEEP = {"initialDelay": "1h", "maximumDelay": "1h", "requestTimeout": "24h"}
 
