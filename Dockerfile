@@ -16,7 +16,8 @@ FROM dependencies AS source
 WORKDIR /src
 COPY . .
 RUN /opt/build/bin/python -m hatchling build -t wheel \
-    && python -m pip --python /opt/semel/bin/python install --no-deps --no-compile --no-index --root /out dist/*.whl \
+    && python -m pip --python /opt/semel/bin/python install --no-deps --no-compile --no-index \
+        --no-warn-script-location --root /out dist/*.whl \
     && python -m compileall -q --invalidation-mode unchecked-hash -s /out -p / /out/opt/semel/lib
 
 FROM base
