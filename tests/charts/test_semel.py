@@ -1,0 +1,180 @@
+import json
+import os
+import subprocess
+
+import pytest
+import redis
+
+from semel.cli import app
+from semel_operator import names
+from semel_sink.worker import DRAIN_SECONDS, LAST_REPORT_SECONDS
+from tests.charts.helm import NAMESPACE, of_kind, parsed, pods, render, template
+from tests.support.processes import free_port, listening, wait_until
+
+SERVING = ("store", "sink", "injector")
+PROMETHEUS = {"namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": "monitoring"}}}
+CUSTOM = {
+    "image": {"repository": "registry.example/semel", "tag": "1", "pullSecrets": [{"name": "registry"}]},
+    "rootKey": {"existingSecret": "my-key"},
+    "scheduling": {"nodeSelector": {"pool": "shared"}, "priorityClassName": "high"},
+    "gateway": {"resources": {"limits": {"memory": "1Gi"}}},
+    "store": {"replicas": 1, "scheduling": {"nodeSelector": {"disk": "fast"}}},
+    "sink": {"replicas": 1, "denyPrivateAddresses": True, "autoscaling": {"enabled": True}},
+    "injector": {"replicas": 1, "existingSecret": "my-certificate"},
+    "redis": {"externalUrl": "rediss://semel@redis.example:6380", "existingSecret": "mine", "existingSecretKey": "pw"},
+    "networkPolicy": {"metricsFrom": [PROMETHEUS]},
+}
+
+
+def container(component, values=None):
+    return pods(render(values=values))[f"semel-{component}"]["containers"][0]
+
+
+def settings(component, values=None):
+    return parsed(app, container(component, values), ["semel"])
+
+
+def volumes(component, values=None):
+    return {volume["name"]: volume for volume in pods(render(values=values))[f"semel-{component}"]["volumes"]}
+
+
+def password(component, values=None):
+    return container(component, values)["env"][-1]["valueFrom"]["secretKeyRef"]
+
+
+def peer(component):
+    return {"podSelector": {"matchLabels": {"app.kubernetes.io/name": "semel", names.COMPONENT_LABEL: component}}}
+
+
+@pytest.mark.parametrize("values", [None, CUSTOM], ids=["default", "custom"])
+@pytest.mark.parametrize("component", [*SERVING, "operator"])
+def test_each_command_parses_and_agrees_with_its_pod(component, values):
+    flags, spec = settings(component, values), container(component, values)
+    ports = {port["name"]: port["containerPort"] for port in spec["ports"]}
+    assert flags["host"] == ""
+    assert flags["admin_port"] == ports["admin"] == names.SERVICE_ADMIN_PORT
+    if component in SERVING:
+        (port,) = render(values=values)[f"Service/semel-{component}"]["spec"]["ports"]
+        assert flags["port"] == ports[port["targetPort"]]
+    if component != "store":
+        assert flags["store"] == f"http://semel-store.{NAMESPACE}.svc"
+    mounts = tuple(mount["mountPath"] for mount in spec["volumeMounts"])
+    for path in filter(None, map(flags.get, ("root_key_file", "config", "tls_dir"))):
+        assert str(path).startswith(mounts)
+
+
+def test_names_agree_with_the_operator():
+    objects = render()
+    assert {f"ConfigMap/{names.ANCHOR}", f"Service/{names.INJECTOR}"} <= set(objects)
+    for name, workload in of_kind(objects, "Deployment", "StatefulSet").items():
+        assert workload["spec"]["template"]["metadata"]["labels"][names.COMPONENT_LABEL] == name.removeprefix("semel-")
+    root_key = {"secretName": names.ROOT_KEY_SECRET, "items": [{"key": names.ROOT_KEY_FIELD, "path": "keys"}]}
+    assert volumes("store")["root-key"]["secret"] == volumes("sink")["root-key"]["secret"] == root_key
+    sinks = {"name": names.SINKS_CONFIG, "optional": True}
+    assert volumes("sink")["sinks"]["projected"]["sources"] == [{"configMap": sinks}, {"secret": sinks}]
+    assert volumes("injector")["tls"]["secret"]["secretName"] == names.WEBHOOK_SECRET
+    assert password("store") == password("redis") == {"name": names.REDIS_SECRET, "key": names.REDIS_PASSWORD_FIELD}
+    assert settings("operator")["make_redis_password"]
+
+
+def test_the_webhook_fails_closed_for_labelled_pods_only_and_leaves_the_bundle_to_the_operator():
+    (webhook,) = render()[f"MutatingWebhookConfiguration/{names.INJECTOR}"]["webhooks"]
+    assert webhook["failurePolicy"] == "Fail"
+    assert webhook["objectSelector"] == {"matchExpressions": [{"key": names.POLICY_LABEL, "operator": "Exists"}]}
+    assert list(webhook["clientConfig"]) == ["service"]
+
+
+def test_only_the_operator_has_api_access():
+    assert [name for name, pod in pods(render()).items() if pod["automountServiceAccountToken"]] == ["semel-operator"]
+
+
+def test_a_rollout_keeps_every_replica_and_lets_the_sink_drain():
+    for component in SERVING:
+        assert render()[f"Deployment/semel-{component}"]["spec"]["strategy"]["rollingUpdate"]["maxUnavailable"] == 0
+        assert container(component)["lifecycle"]["preStop"]["sleep"]["seconds"] > 0
+    linger = container("sink")["lifecycle"]["preStop"]["sleep"]["seconds"]
+    assert pods(render())["semel-sink"]["terminationGracePeriodSeconds"] > linger + DRAIN_SECONDS + LAST_REPORT_SECONDS
+
+
+def test_no_budget_blocks_a_drain_at_one_replica():
+    budgets = of_kind(render(values=CUSTOM), "PodDisruptionBudget")
+    assert {name: budget["spec"]["maxUnavailable"] for name, budget in budgets.items()} == {
+        f"semel-{component}": 1 for component in SERVING
+    }
+
+
+def test_network_policies_admit_each_port_s_callers():
+    def admitted(component, values=None):
+        rules = render(values=values)[f"NetworkPolicy/semel-{component}"]["spec"]["ingress"]
+        return {port["port"]: rule.get("from", "anyone") for rule in rules for port in rule["ports"]}
+
+    assert admitted("redis") == {6379: [peer("store")]}
+    assert admitted("injector") == {8443: "anyone", names.SERVICE_ADMIN_PORT: [peer("operator")]}
+    for component in ("store", "sink"):
+        assert admitted(component, CUSTOM) == {
+            settings(component)["port"]: [peer("operator"), peer("sink"), {"namespaceSelector": {}}],
+            names.SERVICE_ADMIN_PORT: [peer("operator"), PROMETHEUS],
+        }
+
+
+def test_existing_secrets_and_an_external_redis_replace_the_chart_s_own():
+    assert not [name for name in render(values=CUSTOM) if name.endswith("/semel-redis")]
+    assert settings("store", CUSTOM)["redis"] == CUSTOM["redis"]["externalUrl"]
+    assert password("store", CUSTOM) == {"name": "mine", "key": "pw"}
+    operator = settings("operator", CUSTOM)
+    assert not operator["make_redis_password"]
+    assert operator["root_key_secret"] == volumes("sink", CUSTOM)["root-key"]["secret"]["secretName"] == "my-key"
+    assert operator["webhook_secret"] == volumes("injector", CUSTOM)["tls"]["secret"]["secretName"] == "my-certificate"
+
+
+def test_values_reach_their_components():
+    objects, injector = render(values=CUSTOM), settings("injector", CUSTOM)
+    assert injector["image"] == "registry.example/semel:1"
+    assert json.loads(injector["sidecar"]) == {
+        "resources": {"requests": {"cpu": "25m", "memory": "64Mi"}, "limits": {"memory": "1Gi"}},
+        "imagePullPolicy": "IfNotPresent",
+        "imagePullSecrets": [{"name": "registry"}],
+        "logLevel": "info",
+    }
+    assert settings("sink", CUSTOM)["deny_private_addresses"]
+    assert not settings("sink")["deny_private_addresses"]
+    assert list(of_kind(objects, "HorizontalPodAutoscaler")) == ["semel-sink"]
+    assert "replicas" not in objects["Deployment/semel-sink"]["spec"]
+    store, sink = pods(objects)["semel-store"], pods(objects)["semel-sink"]
+    assert (store["nodeSelector"], store["priorityClassName"]) == ({"disk": "fast"}, "high")
+    assert sink["nodeSelector"] == {"pool": "shared"}
+
+
+@pytest.mark.parametrize(
+    ("values", "advice"),
+    [
+        ({"sink": {"replicaz": 3}}, "replicaz"),
+        ({"sink": {"replicas": 9, "autoscaling": {"enabled": True}}}, "maxReplicas must be at least"),
+        ({"redis": {"externalUrl": "redis://:secret@redis.example"}}, "redis.existingSecret"),
+        ({"redis": {"resources": {"limits": {"memory": "1.5G"}}}}, "whole number of Mi or Gi"),
+    ],
+)
+def test_bad_values_are_refused_with_the_fix(values, advice):
+    result = template("semel", values)
+    assert result.returncode != 0
+    assert advice in result.stderr
+
+
+def test_the_redis_command_starts_a_durable_server_that_needs_its_password(tmp_path):
+    spec, port, secret = container("redis"), free_port(), 'a "b" $c\\ #d'
+    environment = os.environ | {"REDISCLI_AUTH": secret}
+    command = [*spec["command"], "--port", str(port), "--bind", "127.0.0.1"]
+    with subprocess.Popen(command, cwd=tmp_path, env=environment) as server:
+        try:
+            wait_until(lambda: listening(port))
+            with redis.Redis(port=port, password=secret, decode_responses=True) as client:
+                assert client.config_get("appendonly", "appendfsync", "maxmemory", "maxmemory-policy") == {
+                    "appendonly": "yes",
+                    "appendfsync": "always",
+                    "maxmemory": str(512 * 2**20),
+                    "maxmemory-policy": "noeviction",
+                }
+            with redis.Redis(port=port, retry=None) as stranger, pytest.raises(redis.AuthenticationError):
+                stranger.ping()
+        finally:
+            server.terminate()
