@@ -19,6 +19,7 @@ spec:
       {{- end }}
       securityContext:
         runAsNonRoot: true
+        runAsGroup: 65532
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: {{ .name }}
