@@ -35,12 +35,16 @@ def mint(root_key: str, subject: str) -> str:
 def read_root_keys(path: Path) -> list[str]:
     """The keys in a file, one a line. The first one signs; all of them verify."""
     try:
-        keys = path.read_text(encoding="utf-8-sig").split()
+        return parse_root_keys(path.read_text(encoding="utf-8-sig"), str(path))
     except (OSError, UnicodeDecodeError) as error:
         raise SemelError(f"cannot read the root key file {path}: {error}") from error
+
+
+def parse_root_keys(text: str, source: str) -> list[str]:
+    keys = text.split()
     if not 1 <= len(keys) <= MAX_LIVE_KEYS or any(len(key) < MIN_KEY_CHARACTERS for key in keys):
         raise SemelError(
-            f"{path} must hold one or two keys, one a line, of at least {MIN_KEY_CHARACTERS} characters each; "
+            f"{source} must hold one or two keys, one a line, of at least {MIN_KEY_CHARACTERS} characters each; "
             "`openssl rand -hex 32` makes one"
         )
     return keys

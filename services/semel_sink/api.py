@@ -8,8 +8,8 @@ from semel_core.asgi import Receive, Scope, Send, header, respond
 from semel_core.problems import Problem, send_problem
 from semel_core.server import BodyBudget
 from semel_core.store.client import StoreClient
-from semel_core.tokens import Access, sink_subject
-from semel_sink.management import OPENAPI_PATH, management_app
+from semel_core.tokens import ADMIN, Access, sink_subject
+from semel_sink.management import ALL_SINKS_PATH, OPENAPI_PATH, management_app
 from semel_sink.messages import MAX_PAYLOAD_BYTES
 from semel_sink.publishing import publish
 from semel_sink.rows import MAX_BATCH_BYTES, read_message
@@ -28,11 +28,14 @@ class Api:
         self._workers = workers
         self._access = access
         self._bodies = BodyBudget(BODY_BUDGET_BYTES)
-        self._management = management_app(store, self._bodies)
+        self._management = management_app(store, self._bodies, workers)
         self._publish_calls = {"/messages": self._publish_message, "/batches": self._publish_batch}
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["path"] == OPENAPI_PATH:
+            return await self._management(scope, receive, send)
+        if scope["path"] == ALL_SINKS_PATH:
+            self._access.require(header(scope, b"authorization"), ADMIN)
             return await self._management(scope, receive, send)
         if not (path := _SINK_PATH.fullmatch(scope["path"])):
             raise Problem(404, "not-found", "A sink's calls are under /v1/namespaces/NAMESPACE/sinks/NAME.")

@@ -1,5 +1,6 @@
 """The calls that show and recover a sink. The front door has checked the token and found the sink's worker."""
 
+import asyncio
 from typing import Annotated
 
 from fastapi import APIRouter, Depends, FastAPI, Query, Request, Response
@@ -18,6 +19,7 @@ from semel_sink.publishing import store_problem
 from semel_sink.worker import Worker
 
 OPENAPI_PATH = "/openapi.json"
+ALL_SINKS_PATH = "/v1/sinks"
 SINK_PATH = "/v1/namespaces/{namespace}/sinks/{name}"
 MAX_REDRIVE_BYTES = 128 * 2**10
 MAX_SEQUENCE = 2**46
@@ -31,13 +33,13 @@ async def _worker(request: Request, namespace: str, name: str) -> Worker:
 Sink = Annotated[Worker, Depends(_worker)]
 
 
-def management_app(store: StoreClient, bodies: BodyBudget) -> FastAPI:
-    routes = APIRouter(prefix=SINK_PATH, dependencies=[Depends(HTTPBearer(auto_error=False))], responses=PROBLEMS)
+def management_app(store: StoreClient, bodies: BodyBudget, workers: dict[str, Worker]) -> FastAPI:
+    bearer = [Depends(HTTPBearer(auto_error=False))]
+    routes = APIRouter(prefix=SINK_PATH, dependencies=bearer, responses=PROBLEMS)
 
     @routes.get("")
     async def status(sink: Sink) -> views.SinkStatus:
-        queue = await store.call(queues.Inspect(sink.config.resource))
-        return views.sink_status(queue, suspended=sink.config.dynamic.suspend, fault=sink.fault)
+        return _status(sink, await store.call(queues.Inspect(sink.config.resource)))
 
     @routes.post("/resume")
     async def resume(sink: Sink) -> views.SinkStatus:
@@ -71,13 +73,32 @@ def management_app(store: StoreClient, bodies: BodyBudget) -> FastAPI:
             sink.wake.set()
         return views.Redriven(redriven=count)
 
+    async def all_sinks() -> views.Sinks:
+        """Every sink's status, in order of namespace and name. It takes the admin token."""
+        sinks = [workers[resource] for resource in sorted(workers)]
+        # Asked for in one turn of the loop, they share a batch, in the lane where they hold up no delivery.
+        found = await asyncio.gather(*(store.call(queues.Inspect(sink.config.resource), slow=True) for sink in sinks))
+        return views.Sinks(
+            sinks=[
+                views.NamedSinkStatus(
+                    namespace=sink.config.namespace, name=sink.config.name, **vars(_status(sink, queue))
+                )
+                for sink, queue in zip(sinks, found, strict=True)
+            ]
+        )
+
     app = FastAPI(title="Semel sink", version="v1", openapi_url=OPENAPI_PATH, docs_url=None, redoc_url=None)
     app.router.redirect_slashes = False
     app.include_router(routes)
+    app.get(ALL_SINKS_PATH, dependencies=bearer, responses=PROBLEMS)(all_sinks)
     for kind in (Problem, StoreUnavailable, HTTPException, RequestValidationError, ValidationError):
         app.add_exception_handler(kind, _refuse)
     describe_publishing(app, SINK_PATH)
     return app
+
+
+def _status(sink: Worker, queue: queues.QueueStatus) -> views.SinkStatus:
+    return views.sink_status(queue, suspended=sink.config.dynamic.suspend, fault=sink.fault)
 
 
 async def _refuse(request: Request, error: Exception) -> Response:

@@ -29,6 +29,15 @@ class SinkStatus(View):
     error: str | None = Field(description="Of the oldest failing delivery.")
 
 
+class NamedSinkStatus(SinkStatus):
+    namespace: str
+    name: str
+
+
+class Sinks(View):
+    sinks: list[NamedSinkStatus]
+
+
 class Attempt(View):
     at: datetime
     status: int | None

@@ -9,7 +9,7 @@ Apps are plain ASGI. For the sake of a proxy, each scope has two more keys:
 
 from semel_core.server.budget import BodyBudget
 from semel_core.server.exchange import ClientGone, Exchange
-from semel_core.server.serving import Listen, serve
+from semel_core.server.serving import Listen, serve, serve_admin
 from semel_core.server.timeouts import Timeouts
 
-__all__ = ["BodyBudget", "ClientGone", "Exchange", "Listen", "Timeouts", "serve"]
+__all__ = ["BodyBudget", "ClientGone", "Exchange", "Listen", "Timeouts", "serve", "serve_admin"]

@@ -53,11 +53,8 @@ async def serve(
     """Serve until `stop` is set, then finish the requests already received. The admin port answers to the end."""
     async with contextlib.AsyncExitStack() as ports:
         if listen.admin_port is not None:
-            # A probe or a scrape that loses its connection comes again, so nothing waits for one.
-            brisk = dataclasses.replace(timeouts, stop_idle=0, stop_streams=0)
-            await ports.enter_async_context(
-                _listening(admin_app(stop, ready, config), listen.host, listen.admin_port, brisk)
-            )
+            admin = admin_app(stop, ready, config)
+            await ports.enter_async_context(_listening(admin, listen.host, listen.admin_port, _brisk(timeouts)))
         await ports.enter_async_context(_listening(app, listen.host, listen.port, timeouts, tls))
         await stop.wait()
 
@@ -68,6 +65,27 @@ class _TlsProtocol(Protocol):
         self._ignoring_input = self._lingering = True
         self.pipeline.clear()
         self.transport.close()
+
+
+async def serve_admin(
+    host: str,
+    port: int | None,
+    *,
+    stop: asyncio.Event,
+    ready: Callable[[], Awaitable[bool]],
+    config: Callable[[], object],
+) -> None:
+    """For a process with no other port: serve the admin port, if there is one, until `stop` is set."""
+    async with contextlib.AsyncExitStack() as ports:
+        if port is not None:
+            admin = admin_app(stop, ready, config)
+            await ports.enter_async_context(_listening(admin, host, port, _brisk(_DEFAULT_TIMEOUTS)))
+        await stop.wait()
+
+
+def _brisk(timeouts: Timeouts) -> Timeouts:
+    """A probe or a scrape that loses its connection comes again, so nothing waits for one."""
+    return dataclasses.replace(timeouts, stop_idle=0, stop_streams=0)
 
 
 @contextlib.asynccontextmanager

@@ -1,0 +1,97 @@
+"""Calls to the Kubernetes API, as plain JSON: the client's models would cost more than the rest of the operator."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import msgspec
+import urllib3
+from kubernetes import client, config
+
+from semel_core.errors import SemelError
+from semel_operator import metrics
+from semel_operator.objects import Json, Kind
+
+REQUEST_SECONDS = 30  # for a page of a list from a busy API server
+PAGE_OBJECTS = 250  # bounds what is in memory before it is cut down to what the operator needs
+
+
+class KubeError(SemelError):
+    def __init__(self, message: str, status: int | None = None) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+def log_in() -> None:
+    try:
+        config.load_config()
+    except config.ConfigException as error:
+        raise SemelError(f"the operator needs a pod's service account, or KUBECONFIG: {error}") from error
+
+
+class Kube:
+    """A lane of its own to the API server, so that urgent calls never queue behind bulk ones."""
+
+    def __init__(self, parallel_calls: int) -> None:
+        settings = client.Configuration.get_default_copy()
+        settings.connection_pool_maxsize = parallel_calls
+        self._client = client.ApiClient(settings)
+        self._threads = ThreadPoolExecutor(parallel_calls)
+
+    async def get(self, kind: Kind, namespace: str | None, name: str) -> Json | None:
+        try:
+            return await self._call("GET", kind.path(namespace, name))
+        except KubeError as error:
+            if error.status == 404:
+                return None
+            raise
+
+    async def list(
+        self, kind: Kind, namespace: str | None = None, *, labels: str = "", name: str = ""
+    ) -> AsyncIterator[Json]:
+        query = {"limit": PAGE_OBJECTS, "labelSelector": labels, "fieldSelector": name and f"metadata.name={name}"}
+        while True:
+            page = await self._call("GET", kind.path(namespace), query=query)
+            for item in page["items"]:
+                yield item
+            query["continue"] = page["metadata"].get("continue")
+            if not query["continue"]:
+                return
+
+    async def create(self, kind: Kind, namespace: str, body: Json) -> Json:
+        body = {"apiVersion": kind.api_version, "kind": kind.name, **body}
+        return await self._call("POST", kind.path(namespace), body)
+
+    async def patch(self, kind: Kind, namespace: str | None, name: str, changes: Json) -> Json:
+        """A JSON merge patch. `name` may end in a subresource."""
+        return await self._call("PATCH", kind.path(namespace, name), changes)
+
+    async def _call(self, method: str, path: str, body: Json | None = None, query: Json | None = None) -> Json:
+        metrics.API_CALLS.labels(method).inc()
+        return await asyncio.get_running_loop().run_in_executor(self._threads, self._send, method, path, body, query)
+
+    def _send(self, method: str, path: str, body: Json | None, query: Json | None) -> Any:
+        content_type = "application/merge-patch+json" if method == "PATCH" else "application/json"
+        try:
+            request = self._client.param_serialize(
+                method,
+                path,
+                query_params=[pair for pair in (query or {}).items() if pair[1]],
+                header_params={"Accept": "application/json", "Content-Type": content_type},
+                auth_settings=["BearerToken"],
+            )
+            response = self._client.call_api(*request[:3], body, _request_timeout=REQUEST_SECONDS).response
+            content = response.data
+        except (urllib3.exceptions.HTTPError, client.ApiException, OSError) as error:
+            raise KubeError(f"the Kubernetes API cannot be reached: {error}") from error
+        if response.status >= 300:
+            raise KubeError(f"{method} {path} was answered {response.status}: {_reason(content)}", response.status)
+        return msgspec.json.decode(content)
+
+
+def _reason(content: bytes) -> str:
+    try:
+        return str(msgspec.json.decode(content)["message"])
+    except (msgspec.DecodeError, KeyError, TypeError):
+        return content.decode(errors="replace").strip()

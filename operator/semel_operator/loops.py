@@ -1,0 +1,43 @@
+"""How the operator's jobs wait and try again."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+
+import structlog
+
+from semel_core.errors import SemelError
+from semel_operator import metrics
+
+log = structlog.get_logger()
+
+FIRST_RETRY_SECONDS = 0.5
+MAX_RETRY_SECONDS = 15.0  # how long a cause that was mended may go unnoticed
+
+
+def longer(pause: float) -> float:
+    return min(max(2 * pause, FIRST_RETRY_SECONDS), MAX_RETRY_SECONDS)
+
+
+async def rest(wake: asyncio.Event, seconds: float | None) -> None:
+    with suppress(TimeoutError):
+        async with asyncio.timeout(seconds):
+            await wake.wait()
+
+
+async def repeat(job: str, step: Callable[[], Awaitable[float | None]], wake: asyncio.Event | None = None) -> None:
+    """Run `step` for ever: when woken, after the seconds that it returns, and after a failure."""
+    wake, pause = wake or asyncio.Event(), 0.0
+    while True:
+        wake.clear()
+        try:
+            seconds, pause = await step(), 0.0
+        except SemelError as error:
+            failed(job, error)
+            seconds = pause = longer(pause)
+        await rest(wake, seconds)
+
+
+def failed(job: str, error: Exception) -> None:
+    metrics.FAILURES.labels(job).inc()
+    log.warning("job_failed", job=job, error=str(error))

@@ -1,0 +1,112 @@
+"""Starts the operator's jobs. Each has its own lane to the API server, and tries again by itself."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from functools import partial
+from typing import TypeVar
+
+import httpx
+
+from semel_core.errors import SemelError
+from semel_core.server import serve_admin
+from semel_core.tasks import beside, task_group
+from semel_operator.bootstrap import Bootstrap
+from semel_operator.kube import Kube, log_in
+from semel_operator.loops import failed, longer, repeat
+from semel_operator.objects import Json
+from semel_operator.observe import READ_SECONDS, Fleet
+from semel_operator.reconcile import Installation, Reconciler
+from semel_operator.report import Queues, Reporter
+from semel_operator.view import View
+from semel_operator.watch import watch
+
+CHORE_CALLS = 2
+TOUCH_CALLS = 8
+BOOTSTRAP_SECONDS = 15.0  # how soon a new root key or a lost caBundle is noticed
+RESYNC_SECONDS = 120.0  # how soon something that the watch missed is
+
+Result = TypeVar("Result")
+
+
+async def run(
+    *,
+    namespace: str,
+    store_url: str,
+    sink_url: str,
+    root_key_secret: str | None,
+    webhook_secret: str | None,
+    make_redis_password: bool,
+    host: str,
+    admin_port: int | None,
+    stop: asyncio.Event,
+) -> None:
+    log_in()
+    chores, view = Kube(CHORE_CALLS), View()
+    bootstrap = Bootstrap(chores, namespace)
+    reconciler: Reconciler | None = None
+
+    async def installation() -> Installation:
+        if make_redis_password:
+            await bootstrap.redis_password()
+        root_key = await bootstrap.root_key(root_key_secret)
+        return Installation(namespace, store_url, sink_url, await bootstrap.anchor(), root_key)
+
+    async def follow_installation(home: Installation) -> float:
+        if (fresh := await installation()) != home:
+            home.anchor, home.root_key = fresh.anchor, fresh.root_key
+            view.marked.set()
+        return BOOTSTRAP_SECONDS
+
+    async def keep_certificate(home: Installation) -> float:
+        if webhook_secret:
+            await bootstrap.existing_certificate(webhook_secret)
+        else:
+            await bootstrap.own_certificate(home.anchor)
+        return BOOTSTRAP_SECONDS
+
+    async def resync() -> None:
+        while True:
+            await asyncio.sleep(RESYNC_SECONDS)
+            for table in view.tables:
+                await _until_done("resync", partial(table.resync, chores))
+
+    async def operate() -> None:
+        nonlocal reconciler
+        home = await _until_done("bootstrap", installation)
+        # Without kept connections, each call finds a pod that is alive.
+        http = httpx.AsyncClient(
+            timeout=READ_SECONDS, trust_env=False, limits=httpx.Limits(max_keepalive_connections=0)
+        )
+        async with http, task_group() as tasks:
+            tasks.create_task(repeat("certificate", partial(keep_certificate, home)))
+            await _until_done("load", partial(view.load, chores))
+            changed = asyncio.Event()
+            reconciler = Reconciler(home, view, partial(Fleet, Kube(TOUCH_CALLS), http, tasks, changed), changed)
+            for job in (
+                watch(view.tables),
+                resync(),
+                repeat("bootstrap", partial(follow_installation, home)),
+                repeat("config", reconciler.write_config, view.marked),
+                repeat("tokens", reconciler.write_tokens, reconciler.tokens_due),
+                repeat("sink_pods", reconciler.find_sink_pods, reconciler.sink_pods_due),
+                repeat("status", Reporter(reconciler, Queues(home, http)).report, changed),
+            ):
+                tasks.create_task(job)
+
+    async def ready() -> bool:
+        return reconciler is not None
+
+    def describe() -> Json:
+        return reconciler.describe() if reconciler else {}
+
+    await beside(serve_admin(host, admin_port, stop=stop, ready=ready, config=describe), operate())
+
+
+async def _until_done(job: str, step: Callable[[], Awaitable[Result]]) -> Result:
+    pause = 0.0
+    while True:
+        try:
+            return await step()
+        except SemelError as error:
+            failed(job, error)
+        await asyncio.sleep(pause := longer(pause))
