@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import AsyncIterator
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
 
 import msgspec
 import urllib3
@@ -25,7 +24,7 @@ class KubeError(SemelError):
 
 def log_in() -> None:
     try:
-        config.load_config()
+        config.load_config()  # type: ignore[no-untyped-call]
     except config.ConfigException as error:
         raise SemelError(f"the operator needs a pod's service account, or KUBECONFIG: {error}") from error
 
@@ -71,7 +70,7 @@ class Kube:
         metrics.API_CALLS.labels(method).inc()
         return await asyncio.get_running_loop().run_in_executor(self._threads, self._send, method, path, body, query)
 
-    def _send(self, method: str, path: str, body: Json | None, query: Json | None) -> Any:
+    def _send(self, method: str, path: str, body: Json | None, query: Json | None) -> Json:
         content_type = "application/merge-patch+json" if method == "PATCH" else "application/json"
         try:
             request = self._client.param_serialize(
@@ -87,7 +86,7 @@ class Kube:
             raise KubeError(f"the Kubernetes API cannot be reached: {error}") from error
         if response.status >= 300:
             raise KubeError(f"{method} {path} was answered {response.status}: {_reason(content)}", response.status)
-        return msgspec.json.decode(content)
+        return msgspec.json.decode(content, type=Json)
 
 
 def _reason(content: bytes) -> str:

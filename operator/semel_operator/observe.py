@@ -10,7 +10,7 @@ import msgspec
 from semel_operator import names, objects
 from semel_operator.desired import Version
 from semel_operator.kube import Kube, KubeError
-from semel_operator.loops import failed, longer, rest
+from semel_operator.loops import MAX_RETRY_SECONDS, failed, longer, rest
 from semel_operator.objects import Pod
 from semel_operator.status import Sighting
 
@@ -100,7 +100,9 @@ class Follower:
             self.sighting = await self._read()
             self._seen.set()
             behind = not all(self.sighting.shows(key, version) for key, version in wanted.items())
-            if behind or twice:
+            # One that cannot be read may have its config all the same, so it is not touched for ever.
+            given_up = self.sighting.unreachable_port and pause == MAX_RETRY_SECONDS
+            if twice or (behind and not given_up):
                 self._touch_due.set()
             await rest(self._news, pause if behind else None)
             pause = 0.0 if self._news.is_set() else longer(pause)
