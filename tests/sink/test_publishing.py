@@ -173,6 +173,16 @@ def test_every_call_needs_this_sinks_token(untouched, call):
     assert untouched.call("GET", "", bearer(ADMIN)).json()["backlogMessages"] == 0
 
 
+def test_only_the_admin_token_lists_every_sinks_status(untouched, new_sink, service):
+    url, waiting = f"{service.server.url}/v1/sinks", new_sink(suspend=True)
+    waiting.publish()
+    assert problem(service.http.get(url)) == (401, "token-invalid")
+    assert problem(service.http.get(url, headers=waiting.authorization)) == (403, "token-forbidden")
+    listed = {sink["name"]: sink for sink in service.http.get(url, headers=bearer(ADMIN)).json()["sinks"]}
+    assert listed["untouched"] == untouched.status() | {"namespace": "default", "name": "untouched"}
+    assert (listed[waiting.name]["state"], listed[waiting.name]["backlogMessages"]) == ("Suspended", 1)
+
+
 def test_wrong_paths_and_methods_are_problems(untouched, service):
     assert problem(Sink(service, "absent").post()) == (404, "sink-not-found")
     assert problem(untouched.call("GET", "/nothing")) == (404, "not-found")
@@ -184,4 +194,4 @@ def test_wrong_paths_and_methods_are_problems(untouched, service):
 def test_openapi_lists_every_call(service):
     paths = service.http.get(f"{service.server.url}/openapi.json").json()["paths"]
     calls = {path.removeprefix("/v1/namespaces/{namespace}/sinks/{name}") for path in paths}
-    assert calls == {"", "/messages", "/batches", "/resume", "/dead-letters", "/dead-letters/redrive"}
+    assert calls == {"", "/messages", "/batches", "/resume", "/dead-letters", "/dead-letters/redrive", "/v1/sinks"}

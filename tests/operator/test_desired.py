@@ -1,0 +1,86 @@
+import base64
+from dataclasses import replace
+
+import pytest
+
+from semel_core.config import SinkFolder
+from semel_operator import desired, objects
+from semel_operator.objects import Resource, Stored
+from semel_operator.writer import NameTaken, changes
+
+SECRET_HEADER = {"secretHeaders": {"Authorization": {"name": "credentials", "key": "token"}}}
+
+
+def sink(name="orders", generation=1, **spec):
+    spec = {"url": "http://receiver/"} | spec
+    return Resource("shop", name, f"uid-{name}", objects.SINK, generation, "2026-01-01T00:00:00Z", spec, {})
+
+
+def secret(label="true", namespace="shop", token="hush"):
+    labels = {"semel.dev/sink-secret": label}
+    return Stored(namespace, "credentials", "uid", labels, (), desired.encoded({"token": token}))
+
+
+def plan(sinks, secrets=(), before=None):
+    written = {name: text for earlier in (before or {}).values() for name, text in earlier.files.items()}
+    return desired.SinkPlanner().plan(sinks, secrets, written)
+
+
+def loaded(plans, folder):
+    hidden, plain = desired.sinks_config(plans, "semel", {})
+    for name, text in (plain.data | {name: base64.b64decode(v).decode() for name, v in hidden.data.items()}).items():
+        (folder / name).write_text(text)
+    return SinkFolder(folder).current
+
+
+def test_secret_values_go_only_in_the_secret(tmp_path):
+    plans = plan([sink(**SECRET_HEADER)], [secret()])
+    hidden, plain = desired.sinks_config(plans, "semel", {})
+    assert list(hidden.data) == ["shop_orders.secrets.json"]
+    assert "shop_orders.secrets.json" not in plain.data
+    assert loaded(plans, tmp_path)["shop/orders"].secrets == {"credentials/token": b"hush"}
+
+
+@pytest.mark.parametrize("secrets", [[], [secret(label="false")], [secret(namespace="other")]])
+@pytest.mark.parametrize("edit", [{}, {"maxInFlight": 0}])
+def test_a_sink_that_loses_its_secret_is_held_even_while_invalid(tmp_path, secrets, edit):
+    before = plan([sink(**SECRET_HEADER)], [secret()])
+    plans = plan([sink(generation=2, **SECRET_HEADER, **edit)], secrets, before)
+    config = loaded(plans, tmp_path)["shop/orders"]
+    assert (config.dynamic.suspend, config.secrets) == (True, {})
+    assert plans["shop/orders"].problem.reason == ("Invalid" if edit else "SecretUnusable")
+
+
+def test_an_invalid_edit_keeps_the_last_spec_and_harms_no_other_sink():
+    before = plan([sink(retry={"initialDelay": "2s"}, **SECRET_HEADER)], [secret()])
+    plans = plan([sink(generation=2, url="nonsense"), sink("new", url=""), sink("other")], [secret()], before)
+    assert plans["shop/orders"].files == before["shop/orders"].files
+    assert "Generation 1 stays in force" in plans["shop/orders"].problem.message
+    assert (plans["shop/new"].files, plans["shop/new"].problem.reason) == ({}, "Invalid")
+    assert plans["shop/other"].problem is None
+
+
+def test_no_sink_loses_its_room_to_another():
+    before = plan([sink(f"z{n}") for n in range(500)])
+    plans = plan([*(sink(f"a{n}") for n in range(1000)), *(one.resource for one in before.values())], before=before)
+    assert all(plans[key] == earlier and not earlier.problem for key, earlier in before.items())
+    assert {one.problem.reason for one in plans.values() if not one.files} == {"ConfigTooLarge"}
+    size = sum(len(name + text) for name, text in desired.sinks_config(plans, "semel", {})[1].data.items())
+    assert 0.99 * 2**20 < size <= 2**20
+
+
+def test_a_secret_that_outgrows_the_room_holds_its_sink():
+    signed = sink(signing=None, tls={"caRef": {"name": "credentials", "key": "token"}})
+    [after] = plan([signed], [secret(token="x" * 2**20)], plan([signed], [secret()])).values()
+    assert (after.problem.reason, after.version.suspended) == ("ConfigTooLarge", True)
+
+
+def test_a_write_holds_only_what_differs_and_spares_what_is_not_ours():
+    wanted = desired.Wanted(objects.CONFIG_MAP, "shop", "config", {"uid": "owner"}, {"same": "1", "edited": "2"})
+    current = Stored("shop", "config", "uid", {objects.MANAGER_LABEL: objects.MANAGER}, ("owner",), wanted.data)
+    assert changes(wanted, current) == {}
+    stale = replace(current, data={"same": "1", "edited": "1", "gone": "1"})
+    assert changes(wanted, stale)["data"] == {"edited": "2", "gone": None}
+    assert changes(wanted, replace(current, owner_uids=("deleted",)))["metadata"]["ownerReferences"] == [wanted.owner]
+    with pytest.raises(NameTaken):
+        changes(wanted, replace(current, labels={}))
