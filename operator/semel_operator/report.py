@@ -66,7 +66,8 @@ class Reporter:
         self._forget_all_but({resource.uid for resource, _ in judged})
         _count(judged)
         now, clock = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ"), time.monotonic()
-        due, wake_at = [], clock + QUEUES_SECONDS
+        ask_at = self._queues.asked_at + QUEUES_SECONDS
+        due, wake_at = [], ask_at if ask_at > clock else clock + QUEUES_SECONDS
         for resource, verdict in judged:
             previous = self._written.setdefault(resource.uid, resource.status)
             new = status.next_status(previous, verdict, resource.generation, now)

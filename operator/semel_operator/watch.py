@@ -60,4 +60,4 @@ def _subscribe(table: Table[Any], registry: kopf.OperatorRegistry, settings: kop
 
 def _log_in(**given: Any) -> kopf.ConnectionInfo | None:
     """kopf calls it again after a 401, which is how a renewed token gets read."""
-    return kopf.login_with_service_account(**given) or kopf.login_with_kubeconfig(**given)
+    return kopf.login_with_kubeconfig(**given) or kopf.login_with_service_account(**given)
