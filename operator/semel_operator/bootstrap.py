@@ -41,8 +41,9 @@ class Bootstrap:
     async def own_certificate(self, anchor: Json) -> None:
         body = await self._kube.get(objects.SECRET, self._namespace, names.WEBHOOK_SECRET)
         current = objects.read_stored(body) if body else None
-        data = _decoded(current) if current else {}
-        data = certificates.renewed(data or None, self._namespace, datetime.now(UTC)) or data
+        # Injectors go on serving a deleted Secret's certificate for a while, so its authority must stay trusted.
+        data = _decoded(current) if current else {"ca.crt": await self._trusted()}
+        data = certificates.renewed(data, self._namespace, datetime.now(UTC)) or data
         values = {name: base64.b64encode(value).decode() for name, value in data.items()}
         wanted = Wanted(objects.SECRET, self._namespace, names.WEBHOOK_SECRET, anchor, values)
         if current and not current.is_ours:
@@ -55,6 +56,10 @@ class Bootstrap:
         if not (bundle := data.get("ca.crt") or data.get("tls.crt")):
             raise SemelError(f"the Secret {name} needs tls.crt and tls.key, and ca.crt unless it is self-signed")
         await self._trust(bundle)
+
+    async def _trusted(self) -> bytes:
+        body = await self._require(objects.WEBHOOK, names.INJECTOR)
+        return base64.b64decode(body["webhooks"][0]["clientConfig"].get("caBundle", ""))
 
     async def _trust(self, bundle: str) -> None:
         body = await self._require(objects.WEBHOOK, names.INJECTOR)

@@ -13,7 +13,6 @@ from semel_operator import names
 
 Json = dict[str, Any]
 
-APP_PORT_ANNOTATION = "semel.dev/app-port"
 DEFAULT_CONTAINER_ANNOTATION = "kubectl.kubernetes.io/default-container"
 DEFAULT_PORT_NAME = "http"
 APP_PORT_NAME, ADMIN_PORT_NAME = "semel-app", "semel-admin"
@@ -93,7 +92,7 @@ def inject(pod: Json, *, image: str, store_url: str, sidecar: Sidecar) -> list[J
     added = {DEFAULT_CONTAINER_ANNOTATION: spec["containers"][0].get("name", ""), **annotations}
     patch: list[Json] = []
     if app:
-        added[APP_PORT_ANNOTATION] = str(app.number)
+        added[names.APP_PORT_ANNOTATION] = str(app.number)
         patch += _hand_over(app, spec.get("terminationGracePeriodSeconds", DEFAULT_GRACE_SECONDS))
     patch.append(_add("/metadata/annotations", added))
     # Last, so that it waits for no migration. But sidecars stop in reverse order, and it must outlive the app.

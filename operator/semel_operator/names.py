@@ -7,6 +7,7 @@ SINKS = "httpsinks"
 
 POLICY_LABEL = "semel.dev/policy"
 PORT_ANNOTATION = "semel.dev/port"
+APP_PORT_ANNOTATION = "semel.dev/app-port"  # set by the injector: the number of the port that it took over
 COMPONENT_LABEL = "semel.dev/component"  # on Semel's own pods: store, sink, operator, injector or redis
 
 GATEWAY_CONTAINER = "semel-gateway"

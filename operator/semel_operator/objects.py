@@ -7,7 +7,6 @@ from semel_operator import names
 
 Json = dict[str, Any]
 
-APP_PORT_ANNOTATION = "semel.dev/app-port"
 MANAGER_LABEL, MANAGER = "app.kubernetes.io/managed-by", "semel-operator"
 
 
@@ -118,7 +117,7 @@ def read_pod(body: Json) -> Pod | None:
     if metadata.get("deletionTimestamp") or status.get("phase") in ("Succeeded", "Failed"):
         return None
     gateway = _gateway(spec.get("initContainers"))
-    app_port = (metadata.get("annotations") or {}).get(APP_PORT_ANNOTATION)
+    app_port = (metadata.get("annotations") or {}).get(names.APP_PORT_ANNOTATION)
     app_ports: set[int | str] = {int(app_port)} if app_port and app_port.isdecimal() else set()
     for container in (*spec["containers"], *spec.get("initContainers", ())):
         ports = container.get("ports", ())

@@ -146,11 +146,13 @@ def _bypass(pods: Sequence[Pod], services: Iterable[Service]) -> Problem | None:
     fixes = {
         f"in the Service {service.name}, change targetPort of port {port} from {target} "
         f"to {pod.gateway_port_name or names.GATEWAY_PORT}"
+        if pod.app_ports
+        else f"declare port {target} with a name in the app's container, and use the name in the Service {service.name}"
         for service in services
         for pod in pods
         if pod.has_gateway and service.selector.items() <= pod.labels.items()
         for port, target in service.target_ports.items()
-        if target in pod.app_ports
+        if target in pod.app_ports or (not pod.app_ports and target not in (pod.gateway_port_name, names.GATEWAY_PORT))
     }
     if not fixes:
         return None

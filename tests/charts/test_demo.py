@@ -43,8 +43,8 @@ def test_the_client_shows_a_replay_and_a_retried_webhook(tmp_path, store, name):
             '201 {"charge": "ch_1", "amount": 42}  (Idempotent-Replayed: true)',
             "Times that the shop has charged order-1: 1",
         ]
-        sink_url = f"{sink.url}/v1/namespaces/default/sinks/{name}"
+        target = ("--sink", f"default/{name}", "--sink-url", sink.url, "--sink-token", "unused")
         for order in ("order-1", "order-2"):
-            assert demo("publish", order, "--sink-url", sink_url, "--sink-token", "unused").startswith("202")
+            assert demo("publish", order, *target).startswith("202")
         wait_until(lambda: demo("attempts", "--receiver", receiver).count("  200  ") == 2)
         assert demo("attempts", "--receiver", receiver).count("  500  ") == 4

@@ -68,12 +68,18 @@ def test_an_upgrade_keeps_data_and_secrets(lab, shop, semel):
     assert lab.call(f"{shop}/charges", {"Idempotency-Key": "upgrade"})["json"] == first["json"]
 
 
-def test_the_demo_chart_installs_and_becomes_ready(lab, semel):
-    kube.helm("install", "demo", CHARTS / "semel-demo", "-n", lab.namespace, "--wait", *semel.image_values)
-    demo = ("-n", lab.namespace, "-l", "app.kubernetes.io/instance=demo")
-    ready = kube.kubectl("wait", "httpsinks,idempotencypolicies", *demo, "--for=condition=Ready", "--timeout=120s")
-    assert ready.stdout.count("condition met") == 2
-    kube.helm("uninstall", "demo", "-n", lab.namespace)
+def test_the_demo_chart_does_what_its_notes_say(semel):
+    options = ("-n", "semel-demo", "--create-namespace", "--wait", *semel.image_values)
+    notes = kube.helm("install", "semel-demo", CHARTS / "semel-demo", *options).stdout.partition("NOTES:")[2]
+    try:
+        commands = "\n".join(line for line in notes.splitlines() if line.startswith("  "))
+        shown = kube.run("bash", "-ec", commands).stdout
+        assert shown.count("Times that the shop has charged order-1: 1") == 2
+        assert "Idempotent-Replayed: true" in shown
+        attempts = ("exec", "-n", "semel-demo", "deploy/receiver", "--", "python", "-m", "semel.demo", "attempts")
+        kube.until(lambda: kube.kubectl(*attempts).stdout.count("  200  ") == 2)
+    finally:
+        kube.request("DELETE", kube.path_of("namespaces", None, "semel-demo"))
 
 
 def test_uninstall_leaves_nothing_hanging(lab, semel):

@@ -77,3 +77,10 @@ def test_a_status_changes_and_makes_events_only_when_something_has_happened():
     assert events({}, fine) == events(failing, still) == []
     assert events(fine, failing) == [("Warning", "ReceiverFailing")]
     assert events(still, sink_status(still, "fourth")) == [("Normal", "Delivering")]
+
+
+def test_a_service_for_a_port_that_the_pod_never_declared_gets_the_fix():
+    service = Service("shop", "front", "uid", {"app": "pay"}, {80: 8080})
+    [ready] = judge(replace(POD, app_ports=frozenset()), [service]).conditions
+    assert ready.reason == "ServiceBypassesGateway"
+    assert "declare port 8080" in ready.message

@@ -24,10 +24,10 @@ rules:
   # Config and tokens are written beside each resource, in any namespace.
   - apiGroups: [""]
     resources: [configmaps, secrets]
-    verbs: [get, list, watch, create, patch, delete]
+    verbs: [get, list, watch, create, patch]
   - apiGroups: [""]
     resources: [events]
-    verbs: [create, patch]
+    verbs: [create]
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations]
     resourceNames: [semel-injector]

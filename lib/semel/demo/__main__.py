@@ -36,12 +36,16 @@ def charge(order: str, shop: Annotated[str, flag("--shop", "The shop's URL.")], 
 @app.command()
 def publish(
     order: str,
+    sink: Annotated[str, flag("--sink", "The HttpSink, as NAMESPACE/NAME.")],
     sink_url: Annotated[str, flag("--sink-url", "From the sink's Secret.")],
     sink_token: Annotated[str, flag("--sink-token", "Likewise.")],
 ) -> None:
     """Publish a webhook about an order."""
     headers = {"Idempotency-Key": order, "Authorization": f"Bearer {sink_token}"}
-    _show(httpx.post(f"{sink_url}/messages", json={"paid": order}, headers=headers))
+    namespace, _, name = sink.partition("/")
+    _show(
+        httpx.post(f"{sink_url}/v1/namespaces/{namespace}/sinks/{name}/messages", json={"paid": order}, headers=headers)
+    )
 
 
 @app.command()
