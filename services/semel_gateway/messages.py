@@ -2,6 +2,7 @@
 
 from semel_core.asgi import Header, Scope
 from semel_core.http import HOP_BY_HOP
+from semel_core.http.headers import ReceivedHeaders
 
 REPLAYED = (b"idempotent-replayed", b"true")
 
@@ -12,7 +13,7 @@ _NOT_REPLAYED = frozenset({b"set-cookie", REPLAYED[0]})
 
 
 class Request:
-    """`headers` is what the app is sent. `fields` has them by name, with a repeated header's values a line each."""
+    """`headers` is what the app is sent. `fields` has them by lower-case name, with repeated values a line each."""
 
     __slots__ = ("fields", "headers", "method", "target")
 
@@ -20,10 +21,11 @@ class Request:
         self.method: str = scope["method"]
         self.target: bytes = scope["target"]
         self.headers = headers = end_to_end(scope["headers"], _NOT_FORWARDED)
-        self.fields = fields = dict(headers)
+        self.fields = fields = {name.lower(): value for name, value in headers}
         if len(fields) < len(headers):
             fields.clear()
-            for name, value in headers:
+            for spelling, value in headers:
+                name = spelling.lower()
                 fields[name] = fields[name] + b"\n" + value if name in fields else value
         if b"host" not in fields:
             headers.append((b"host", default_host))
@@ -31,16 +33,16 @@ class Request:
             headers.append((b"x-forwarded-for", scope["client"][0].encode()))
 
 
-def end_to_end(headers: list[Header], dropped: frozenset[bytes] = HOP_BY_HOP) -> list[Header]:
-    """The headers without those that describe one connection, which include any that Connection names."""
+def end_to_end(headers: ReceivedHeaders, dropped: frozenset[bytes] = HOP_BY_HOP) -> list[Header]:
+    """The headers as their sender spelled them, less those of one connection and any that Connection names."""
     kept = []
     named: set[bytes] = set()
-    for header in headers:
-        if header[0] not in dropped:
-            kept.append(header)
-        elif header[0] == b"connection" and header[1] != b"keep-alive":
-            named.update(map(bytes.strip, header[1].lower().split(b",")))
-    return [header for header in kept if header[0] not in named] if named else kept
+    for spelling, (name, value) in zip(headers.spellings, headers, strict=True):
+        if name not in dropped:
+            kept.append((spelling, value))
+        elif name == b"connection" and value != b"keep-alive":
+            named.update(map(bytes.strip, value.lower().split(b",")))
+    return [header for header in kept if header[0].lower() not in named] if named else kept
 
 
 def upgrade_headers(headers: list[Header]) -> list[Header]:
@@ -49,14 +51,15 @@ def upgrade_headers(headers: list[Header]) -> list[Header]:
 
 
 def replayable(headers: list[Header]) -> list[Header]:
-    return [header for header in headers if header[0] not in _NOT_REPLAYED]
+    return [header for header in headers if header[0].lower() not in _NOT_REPLAYED]
 
 
 def frees_key(status: int, headers: list[Header], release_on_status: frozenset[int]) -> bool:
     """Whether the app says that it did nothing. Any other answer, a 500 too, may have had effects."""
     if status in release_on_status:
         return True
-    for name, value in headers:
+    for spelling, value in headers:
+        name = spelling.lower()
         if (name == b"idempotency-release" and value.lower() == b"true") or (name == b"retry-after" and status == 503):
             return True
     return False

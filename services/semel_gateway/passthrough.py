@@ -26,6 +26,8 @@ async def pass_through(upstream: Pool, scope: Scope, receive: Receive, send: Sen
     assert task is not None
     exchange.on_disconnect = task.cancel  # the app then sees the client leave, as it would without a gateway
     headers = request.headers + upgrade_headers(scope["headers"]) if exchange.wants_upgrade else request.headers
+    if exchange.request_length is None:  # chunked, even if it has all arrived: framing must not depend on timing
+        headers = [*headers, (b"Transfer-Encoding", b"chunked")]
     try:
         response = await upstream.request(
             request.method.encode(),
@@ -34,12 +36,16 @@ async def pass_through(upstream: Pool, scope: Scope, receive: Receive, send: Sen
             body,
             deadline=None,
             send_by=time.monotonic() + CONNECT_SECONDS,
+            frame_empty_body=False,
             on_interim=exchange.send_interim,
+            on_sent=lambda response: exchange.when_half_closed(response.half_close),
         )
     except NotSent as error:
         log.warning("upstream_unavailable", error=str(error))
         raise refusals.upstream_unavailable() from error
     except OutcomeUnknown as error:
+        if exchange.half_closed:  # the app took it that the client had left
+            raise ClientGone from error
         log.warning("upstream_failed", error=str(error))
         raise refusals.outcome_unknown() from error
     with response:
@@ -65,7 +71,8 @@ async def stream_body(response: Response, exchange: Exchange, send: Send) -> Non
             if ended:
                 return
     except OutcomeUnknown as error:
-        log.warning("upstream_failed", error=str(error))
+        if not exchange.half_closed:
+            log.warning("upstream_failed", error=str(error))
         exchange.abort()
 
 

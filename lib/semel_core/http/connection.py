@@ -11,7 +11,7 @@ import httptools
 
 from semel_core.http.dial import describe
 from semel_core.http.errors import OutcomeUnknown
-from semel_core.http.headers import LAST_CHUNK, MAX_HEAD_BYTES, Header, encode_chunk
+from semel_core.http.headers import LAST_CHUNK, MAX_HEAD_BYTES, Header, ReceivedHeaders, encode_chunk
 from semel_core.http.response import Response
 from semel_core.http.urls import Origin
 
@@ -33,7 +33,7 @@ class Connection(asyncio.Protocol):
         self._release = release
         self._parser = httptools.HttpResponseParser(self)
         self._response: Response | None = None
-        self._headers: list[Header] = []
+        self._headers = ReceivedHeaders()
         self._chunks: list[bytes] = []
         self._status = 0
         self._ended = self._reusable = self._is_head = self._reading_paused = False
@@ -48,7 +48,7 @@ class Connection(asyncio.Protocol):
     def send(self, data: bytes, is_head: bool, closes: bool, deadline: float, on_interim: OnInterim | None) -> Response:
         self._response = response = Response(self)
         self._chunks = response.chunks
-        self._headers = []
+        self._headers = response.headers
         self._status = self._head_bytes = 0
         self._ended = False
         self._reusable = not closes
@@ -85,6 +85,15 @@ class Connection(asyncio.Protocol):
             self.fail("the request's body does not match its Content-Length")
         elif length is None and not self.transport.is_closing():
             self.transport.write(LAST_CHUNK)
+
+    def half_close(self) -> None:
+        self._reusable = False
+        if self.transport.is_closing() or not self.transport.can_write_eof():
+            return
+        if self._upload is None:
+            self.transport.write_eof()
+        else:
+            self._upload.add_done_callback(lambda _: self.half_close())
 
     def resume_reading(self) -> None:
         if self._reading_paused:
@@ -201,6 +210,7 @@ class Connection(asyncio.Protocol):
         if not self._status:  # else it is a trailer
             self._head_bytes += len(name) + len(value) + 4
             self._headers.append((name.lower(), value.rstrip(b" \t")))
+            self._headers.spellings.append(name)
 
     def on_headers_complete(self) -> None:
         assert self._response is not None
@@ -209,9 +219,9 @@ class Connection(asyncio.Protocol):
         if status < 100 or (status == 101 and not self._parser.should_upgrade()):
             raise ValueError(f"status {status} is out of place")
         if status < 200 and status != 101:
-            headers, self._headers = self._headers, []
+            headers, self._headers = self._headers, ReceivedHeaders()
             if self._on_interim is not None:
-                self._on_interim(status, headers)
+                self._on_interim(status, headers.as_spelled())
             return
         self._response.status = self._status = status
         self._response.headers = self._headers

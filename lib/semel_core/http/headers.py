@@ -19,6 +19,18 @@ _TOKEN = (string.ascii_letters + string.digits + "!#$%&'*+-.^_`|~").encode()
 _FOLD_NAME = bytes(byte if byte in _TOKEN else 0 for byte in range(256)).lower()
 
 
+class ReceivedHeaders(list[Header]):
+    """Headers with lower-case names. `spellings` has each name as its sender wrote it, for a proxy to pass on."""
+
+    __slots__ = ("spellings",)
+
+    def __init__(self) -> None:
+        self.spellings: list[bytes] = []
+
+    def as_spelled(self) -> list[Header]:
+        return [(spelling, value) for spelling, (_, value) in zip(self.spellings, self, strict=True)]
+
+
 def read_framing(headers: list[Header]) -> tuple[int | None, bool, bool]:
     """The Content-Length of a head about to be sent, whether its body is chunked, and whether it closes the connection.
 

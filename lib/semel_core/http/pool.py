@@ -56,16 +56,21 @@ class Pool:
         deadline: float | None,
         send_by: float | None = None,
         max_idle_seconds: float | None = None,
+        frame_empty_body: bool = True,
         on_interim: OnInterim | None = None,
+        on_sent: Callable[[Response], None] | None = None,
     ) -> Response:
         """Return once the final response's head is in, or raise NotSent or OutcomeUnknown.
 
-        Headers go out as given, and the caller supplies Host; framing is added only if they have none. Times are on
-        the loop's clock: `deadline` covers dialling to the response's last byte, and no first byte is written after
-        `send_by`. `on_interim` gets each 1xx but 101. An exception from iterating `body` is raised as it is.
+        Headers go out as given, and the caller supplies Host; framing is added only if they have none. Times are on the
+        loop's clock: `deadline` covers dialling to the response's last byte, and no first byte is written after
+        `send_by`. `on_interim` gets each 1xx but 101, and `on_sent` the response to come, after the first write. An
+        exception from iterating `body` is raised as it is. Without `frame_empty_body`, an empty POST gains no length.
         """
         try:
-            data, length, closes = _encode_request(method, target, headers, body, keep_alive=self._max_idle > 0)
+            data, length, closes = _encode_request(
+                method, target, headers, body, keep_alive=self._max_idle > 0, frame_empty_body=frame_empty_body
+            )
         except ValueError as error:
             raise NotSent(f"the request to {self.origin} is not valid: {error}") from None
         if deadline is None:
@@ -86,6 +91,8 @@ class Pool:
         response = connection.send(data, method == b"HEAD", closes, deadline, on_interim)
         if not isinstance(body, bytes):
             connection.upload(body, length)
+        if on_sent is not None:
+            on_sent(response)
         try:
             while not response.status:
                 await response.arrival()
@@ -134,7 +141,13 @@ class Pool:
 
 
 def _encode_request(
-    method: bytes, target: bytes, headers: list[Header], body: bytes | AsyncIterable[bytes], *, keep_alive: bool
+    method: bytes,
+    target: bytes,
+    headers: list[Header],
+    body: bytes | AsyncIterable[bytes],
+    *,
+    keep_alive: bool,
+    frame_empty_body: bool,
 ) -> tuple[bytes, int | None, bool]:
     """The first write, the Content-Length if there is one, and whether the request closes the connection."""
     start_line = b"%b %b HTTP/1.1" % (method, target)
@@ -150,7 +163,7 @@ def _encode_request(
     elif chunked:
         body = encode_chunk(body) + LAST_CHUNK
     elif length is None:
-        if body or method in _METHODS_WITH_BODY:
+        if body or (frame_empty_body and method in _METHODS_WITH_BODY):
             headers = [*headers, (b"Content-Length", b"%d" % len(body))]
     elif length != len(body):
         raise ValueError("the body does not match its Content-Length")

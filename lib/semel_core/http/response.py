@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator
 from typing import TYPE_CHECKING, Self
 
 from semel_core.http.errors import OutcomeUnknown
-from semel_core.http.headers import Header
+from semel_core.http.headers import ReceivedHeaders
 from semel_core.http.splice import RawConnection
 
 if TYPE_CHECKING:
@@ -19,7 +19,7 @@ class Response:
 
     def __init__(self, connection: "Connection"):
         self.status = 0  # until the final head is in
-        self.headers: list[Header] = []
+        self.headers = ReceivedHeaders()
         self.connection: Connection | None = connection
         self.chunks: list[bytes] = []
         self.buffered = 0
@@ -48,6 +48,11 @@ class Response:
             raise self.error or OutcomeUnknown("the response has no connection to hand over")
         self.complete = True
         return RawConnection(connection.hand_over(), self._take())
+
+    def half_close(self) -> None:
+        """Tell the server that nothing follows this request. It may answer, or take it that we have left."""
+        if self.connection is not None:
+            self.connection.half_close()
 
     def close(self) -> None:
         """Give up on what has not come yet. A reader that is waiting for it gets OutcomeUnknown."""

@@ -57,6 +57,9 @@ class Exchange(RequestResponseCycle):
         )
         # Called once if the client leaves before the response is complete.
         self.on_disconnect: Callable[[], object] | None = None
+        # The client sends no more. It may be waiting or gone, and only a write to it can tell which.
+        self.half_closed = False
+        self._on_half_close: Callable[[], object] | None = None
         # The request asks for another protocol, such as WebSocket, and `upgrade` may grant it.
         self.wants_upgrade = False
         # The size of the request's body: 0 if it has none, None if it is chunked.
@@ -104,6 +107,18 @@ class Exchange(RequestResponseCycle):
             self.transport.write(self._unsent_head)
             self.transport.close()
 
+    def when_half_closed(self, callback: Callable[[], object]) -> None:
+        if self.half_closed:
+            callback()
+        else:
+            self._on_half_close = callback
+
+    def half_close(self) -> None:
+        self.half_closed = True
+        callback, self._on_half_close = self._on_half_close, None
+        if callback is not None:
+            callback()
+
     def disconnect(self) -> None:
         if not self.response_complete and not self.disconnected:
             self.disconnected = True
@@ -131,7 +146,7 @@ class Exchange(RequestResponseCycle):
             elif not self.response_complete:
                 self.abort()
             # Without these references back, memory is freed at once and not by the garbage collector.
-            self.on_disconnect = None
+            self.on_disconnect = self._on_half_close = None
             self.scope.pop("exchange", None)  # type: ignore[typeddict-item]
 
     async def _send_problem(self, problem: Problem) -> None:
@@ -145,6 +160,9 @@ class Exchange(RequestResponseCycle):
             # Once the body is whole, reading is paused only to hold back pipelined requests.
             if self.more_body:
                 self.flow.resume_reading()
+            elif not self.message_event.is_set():
+                # The app has the whole body, so it waits for the client to leave, and this is the only sign of that.
+                self.when_half_closed(self.transport.close)
             if not self.message_event.is_set():
                 await self.message_event.wait()
             self.message_event.clear()
@@ -170,7 +188,7 @@ class Exchange(RequestResponseCycle):
 
     def _start_response(self, status: int, headers: list[Header]) -> None:
         length, chunked, closes = read_framing(headers)
-        if chunked or (status == 204 and length is not None):
+        if chunked or (status == 204 and length):
             headers = [pair for pair in headers if pair[0].lower() not in (b"transfer-encoding", b"content-length")]
         has_body = status not in (204, 304) and self.scope["method"] != "HEAD"
         chunked = has_body and length is None and self.scope["http_version"] == "1.1"

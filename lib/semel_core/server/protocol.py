@@ -10,7 +10,7 @@ from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 from uvicorn.server import ServerState
 
 from semel_core.asgi import App, Header, Receive, Scope, Send
-from semel_core.http.headers import MAX_HEAD_BYTES, encode_head
+from semel_core.http.headers import MAX_HEAD_BYTES, ReceivedHeaders, encode_head
 from semel_core.problems import Problem
 from semel_core.server.exchange import Exchange, reset
 from semel_core.server.timeouts import Timeouts
@@ -50,6 +50,7 @@ class Protocol(HttpToolsProtocol):
     )
 
     cycle: Exchange
+    headers: ReceivedHeaders
 
     def __init__(
         self, config: Config, state: ServerState, timeouts: Timeouts, running: dict[Exchange, asyncio.Task[None]]
@@ -85,6 +86,13 @@ class Protocol(HttpToolsProtocol):
                     self._refuse(_head_too_large())
             return
 
+    def eof_received(self) -> bool:  # type: ignore[override]
+        """Stay open while whole requests await their answers: the client may have closed only its sending side."""
+        if self._answering is None or self._in_body:
+            return False
+        self.cycle.half_close()
+        return True
+
     def connection_lost(self, exc: Exception | None) -> None:
         if self._answering is not None:
             self._answering.disconnect()
@@ -99,7 +107,11 @@ class Protocol(HttpToolsProtocol):
             return b""
         self._parse_again = False
         line = b"%b %b HTTP/%b" % (self.parser.get_method(), self.url, self.parser.get_http_version().encode())
-        headers = [header for header in self.headers if header[0] not in (b"upgrade", b"http2-settings")]
+        headers = [
+            (spelling, value)
+            for spelling, (name, value) in zip(self.headers.spellings, self.headers, strict=True)
+            if name not in (b"upgrade", b"http2-settings")
+        ]
         self.parser = httptools.HttpRequestParser(self)
         self.parser.set_dangerous_leniencies(lenient_data_after_close=True)
         return encode_head(line, headers) + rest
@@ -108,7 +120,7 @@ class Protocol(HttpToolsProtocol):
 
     def on_message_begin(self) -> None:
         self.url = b""
-        self.headers = []
+        self.headers = ReceivedHeaders()
         self._in_head = True
         self.expect_100_continue = self._has_host = False
         self._elapsed = self._head_bytes = self._content_length = 0
@@ -117,6 +129,7 @@ class Protocol(HttpToolsProtocol):
         if not self._in_head:  # a trailer, which must not pass for a header
             return
         self._head_bytes += len(name) + len(value) + 4
+        self.headers.spellings.append(name)
         name = name.lower()
         value = value.rstrip(b" \t")
         self.headers.append((name, value))
@@ -215,6 +228,8 @@ class Protocol(HttpToolsProtocol):
         self._elapsed = 0
         if answered.upgraded:
             self.connections.discard(self)
+        elif answered.half_closed:
+            self.transport.close()
         elif not answered.keep_alive:
             self._linger()
         elif self.pipeline:
