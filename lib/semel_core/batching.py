@@ -9,6 +9,13 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
+class Resend(Exception):
+    """In place of a result: put the item in the next batch, counted as `size` bytes."""
+
+    def __init__(self, size: int) -> None:
+        self.size = size
+
+
 class Batcher(Generic[Item, Result]):
     """Runs `send` on one batch at a time. It returns a result or an exception for each item, in order."""
 
@@ -53,10 +60,14 @@ class Batcher(Generic[Item, Result]):
             futures += [future for _, _, future in self._waiting]
             self._waiting.clear()
             results = [error] * len(futures)
-        for future, result in zip(futures, results, strict=True):
-            if future.done():
+        again = []
+        for index, (future, result) in enumerate(zip(futures, results, strict=True)):
+            if type(result) is Resend:
+                again.append((items[index], result.size, future))
+            elif future.done():
                 continue
-            if isinstance(result, Exception):
+            elif isinstance(result, Exception):
                 future.set_exception(result)
             else:
                 future.set_result(result)
+        self._waiting.extendleft(reversed(again))
