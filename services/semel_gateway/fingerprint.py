@@ -10,6 +10,7 @@ parameters and headers are sorted by name. The headers are Content-Encoding and 
     "bytes"      the body itself. Whatever cannot be respelled safely and quickly has this form.
 """
 
+import gc
 from collections.abc import Iterable
 from hashlib import sha256
 from itertools import accumulate
@@ -19,7 +20,7 @@ from python_multipart.multipart import parse_options_header
 
 from semel_core.asgi import Header
 
-MAX_JSON_BYTES = 2**20  # parsing blocks the event loop, and takes many times the text's memory
+MAX_JSON_BYTES = 2**20  # parsing holds the interpreter's lock, and takes many times the text's memory
 MAX_JSON_DEPTH = 128  # far below the parser's own limit, which varies with the Python version
 MAX_PARTS = 1000  # each costs a step in Python
 MAX_CONTENT_TYPE_BYTES = 1024  # likewise each parameter
@@ -69,10 +70,13 @@ def respell_json(text: bytes) -> bytes | None:
     outline = _outline(text)
     if len(outline) > MAX_JSON_DEPTH and max(accumulate(memoryview(outline).cast("b"))) > MAX_JSON_DEPTH:
         return None
+    gc.disable()  # a parsed text has no cycles, and searching its many lists for them would double the time
     try:
         respelled = _encode_json(_decode_json(text))
     except ValueError:
         return None
+    finally:
+        gc.enable()
     # Parsing keeps the last of a repeated member, where the app may take the first. Its colon is then missing.
     return respelled if respelled == text or len(_outline(respelled)) == len(outline) else None
 

@@ -2,18 +2,22 @@
 
 import asyncio
 import time
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import AsyncIterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import TYPE_CHECKING
 
 import structlog
 
 from semel_core.asgi import Header, Receive, Scope, Send
 from semel_core.config import PolicyConfig
-from semel_core.http import NotSent, OutcomeUnknown, Pool, Response
+from semel_core.http import NotSent, OutcomeUnknown, Pool
+from semel_core.http.headers import read_framing
 from semel_core.resources.policy import PolicyDynamic
 from semel_core.server import BodyBudget, Exchange
 from semel_core.store.client import StoreUnavailable
 from semel_core.store.records import Abandon, Complete, Outcome, Release, Verdict
 from semel_gateway import refusals
+from semel_gateway.answers import PIECE_BYTES, Answer, Answers
 from semel_gateway.claims import Claim, Claims
 from semel_gateway.fingerprint import Fingerprinter
 from semel_gateway.identity import Callers
@@ -28,16 +32,9 @@ if TYPE_CHECKING:
 log = structlog.get_logger()
 
 BODY_BUDGET_BYTES = 32 * 2**20  # for all protected requests together; raised to fit one of maxRequestBytes
+LARGE_BODY_BYTES = 64 * 2**10  # a larger one is hashed off the event loop, and forwarded in pieces
 FIRST_POLL_SECONDS = 0.01  # a waiting duplicate asks again after this long, then twice as long each time
 LONGEST_POLL_SECONDS = 0.25
-
-
-class Answer(NamedTuple):
-    outcome: str  # for the metrics
-    status: int
-    headers: list[Header]
-    body: bytes
-    rest: Response | None = None  # of a body that is too large to store
 
 
 class Protector:
@@ -59,29 +56,45 @@ class Protector:
         self._metrics = metrics
         self._stop = stop
         self._bodies = BodyBudget(BODY_BUDGET_BYTES)
+        self._answers = Answers()
+        self._hasher = ThreadPoolExecutor(1)  # one at a time, since parsed JSON takes many times its text's memory
 
     async def serve(
         self, scope: Scope, receive: Receive, send: Send, request: Request, key: str, policy: PolicyDynamic
     ) -> None:
-        if policy.max_request_bytes > self._bodies.total_bytes:
-            self._bodies.give_back(policy.max_request_bytes - self._bodies.total_bytes)
-            self._bodies.total_bytes = policy.max_request_bytes
-        async with self._bodies.read(scope, receive, policy.max_request_bytes) as body:
-            answer = await self._answer(scope, request, body, key, policy)
-        del body  # a slow reader must not keep memory that the budget has given to others
-        self._metrics.requests(answer.outcome).inc()
-        await send({"type": "http.response.start", "status": answer.status, "headers": answer.headers})
-        await send({"type": "http.response.body", "body": answer.body, "more_body": answer.rest is not None})
-        if answer.rest is not None:
-            with answer.rest:
-                await stream_body(answer.rest, scope["exchange"], send)
+        exchange: Exchange = scope["exchange"]
+        self._bodies.grow_to(policy.max_request_bytes)
+        try:
+            async with self._bodies.read(scope, receive, policy.max_request_bytes) as body:
+                answer = await self._answer(scope, request, body, key, policy)
+            del body  # a slow reader must not keep memory that the budget has given to others
+            self._metrics.requests(answer.outcome).inc()
+            await send({"type": "http.response.start", "status": answer.status, "headers": answer.headers})
+            rest = answer.rest
+            if len(answer.body) > PIECE_BYTES:
+                await self._answers.send_in_pieces(exchange, send, answer)
+            else:
+                await send({"type": "http.response.body", "body": answer.body, "more_body": rest is not None})
+            del answer  # likewise
+        finally:
+            self._answers.release(exchange)
+        if rest is not None:
+            with rest:
+                await stream_body(rest, exchange, send)
+
+    def _seal(self, request: Request, body: bytes, key: str, caller: object) -> Seal:
+        described = self._fingerprinter.describe(request.method, request.target, request.fields, body)
+        return Seal(self._resource, key, caller, *described)
 
     async def _answer(self, scope: Scope, request: Request, body: bytes, key: str, policy: PolicyDynamic) -> Answer:
         fields = request.fields
         token_claims = await self._tokens.verify(fields.get(b"authorization", b"")) if self._tokens else None
         caller, identified_by = self._callers.identify(fields, token_claims)
-        described = self._fingerprinter.describe(request.method, request.target, fields, body)
-        seal = Seal(self._resource, key, caller, *described)
+        if len(body) > LARGE_BODY_BYTES:
+            loop = asyncio.get_running_loop()
+            seal = await loop.run_in_executor(self._hasher, self._seal, request, body, key, caller)
+        else:
+            seal = self._seal(request, body, key, caller)
         claim = Claim(self._resource, seal, identified_by, policy, key, request.method, scope["raw_path"])
         may_forward_unrecorded = policy.on_store_unavailable == "Forward"
         try:
@@ -96,7 +109,8 @@ class Protector:
                 raise refusals.store_unavailable() from error
         else:
             if verdict.outcome is Outcome.REPLAY and (stored := seal.open(verdict.status, verdict.response)):
-                return Answer("replayed", verdict.status, [*stored[0], REPLAYED], stored[1])
+                self._answers.admit_replay(scope["exchange"], len(stored[1]))
+                return Answer("replayed", verdict.status, [*stored[0], REPLAYED], stored[1], True)
             if not claim.confirmed and not (verdict.outcome is Outcome.FULL and may_forward_unrecorded):
                 raise refusals.for_verdict(verdict)
         return await self._execute(claim, seal, request, body, scope["exchange"], policy)
@@ -116,19 +130,21 @@ class Protector:
     ) -> Answer:
         """Forward the request and end its claim, whether or not the client stays."""
         started = time.monotonic()
+        deadline = started + policy.upstream_timeout
+        large = len(body) > LARGE_BODY_BYTES
         try:
             response = await self._upstream.request(
                 request.method.encode(),
                 request.target,
-                request.headers,
-                body,
-                deadline=started + policy.upstream_timeout,
+                _with_length(request.headers, len(body)) if large else request.headers,
+                _in_pieces(body) if large else body,
+                deadline=deadline,
                 send_by=claim.send_by,
                 on_interim=exchange.send_interim,
             )
             if response.status == 101:
                 response.close()  # it was offered no other protocol: reading now fails as an unknown outcome
-            content, whole = await response.read(policy.max_response_bytes)
+            content, whole = await self._answers.read(exchange, response, policy.max_response_bytes, deadline)
         except NotSent as error:
             log.warning("upstream_unavailable", error=str(error))
             await self._claims.end(claim, Release(*claim.address))
@@ -144,11 +160,21 @@ class Protector:
 
         status, headers = response.status, end_to_end(response.headers)
         if frees_key(status, headers, policy.release_on_status):
-            outcome = "released"
+            outcome, stored = "released", False
             await self._claims.end(claim, Release(*claim.address))
         else:
             outcome = "executed" if claim.confirmed else "unrecorded"
             fits = len(content) <= policy.max_response_bytes
             sealed = seal.close(status, replayable(headers), content) if fits else b""
-            await self._claims.end(claim, Complete(*claim.address, status, sealed))
-        return Answer(outcome, status, headers, content, None if whole else response)
+            stored = await self._claims.end(claim, Complete(*claim.address, status, sealed)) and fits
+        return Answer(outcome, status, headers, content, stored, None if whole else response)
+
+
+def _with_length(headers: list[Header], length: int) -> list[Header]:
+    return headers if read_framing(headers)[0] is not None else [*headers, (b"content-length", b"%d" % length)]
+
+
+async def _in_pieces(body: bytes) -> AsyncIterator[bytes]:
+    """Given whole, the body would be copied to join its head."""
+    for start in range(0, len(body), LARGE_BODY_BYTES):
+        yield body[start : start + LARGE_BODY_BYTES]

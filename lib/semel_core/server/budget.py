@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import io
 import time
 
 from semel_core.asgi import Receive, Scope
@@ -32,15 +33,28 @@ class BodyBudget:
         """`async with` gives the whole body, charged until the block ends. Raises ClientGone, or 408, 413 or 503."""
         return _Share(self, scope, receive, min(limit, self.total_bytes))
 
+    def grow_to(self, total_bytes: int) -> None:
+        """Raise the budget to at least this. It never shrinks, because a body under way may count on the room."""
+        if total_bytes > self.total_bytes:
+            self.give_back(total_bytes - self.total_bytes)
+            self.total_bytes = total_bytes
+
     async def wait_for_room(self, size: int) -> None:
+        """Return when `size` bytes are free, or after ROOM_WAIT_SECONDS."""
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(ROOM_WAIT_SECONDS):
                 while size > self.free_bytes:
                     self._freed.clear()
                     await self._freed.wait()
+
+    async def require_room(self, size: int) -> None:
+        await self.wait_for_room(size)
         if size > self.free_bytes:
             detail = "Too many request bodies are in memory. Try again shortly."
             raise Problem(503, "overloaded", detail, retry_after=RETRY_AFTER_SECONDS)
+
+    def take(self, size: int) -> None:
+        self.free_bytes -= size
 
     def give_back(self, size: int) -> None:
         self.free_bytes += size
@@ -59,16 +73,18 @@ class _Share:
 
     async def __aenter__(self) -> bytes:
         budget = self._budget
-        most = self._limit
+        most, announced = self._limit, False
         for name, value in self._scope["headers"]:
             if name == b"content-length":
-                most = int(value)
+                most, announced = int(value), True
         if most > self._limit:
             raise self._too_large()
         started = time.monotonic()
-        parts = bytearray()
+        parts = io.BytesIO()  # unlike a bytearray, it becomes bytes without a copy
         try:
             while True:
+                if announced and most - self._held > budget.free_bytes:
+                    await budget.require_room(most - self._held)  # before receiving, which lets in more from the socket
                 message = await self._receive()
                 if message["type"] != "http.request":
                     raise ClientGone
@@ -78,15 +94,19 @@ class _Share:
                     raise self._too_large()
                 rest = most - self._held if more else len(part)
                 if rest > budget.free_bytes:
-                    await budget.wait_for_room(rest)
+                    await budget.require_room(rest)
                 budget.free_bytes -= len(part)
                 self._held += len(part)
+                if not more and self._held == len(part):
+                    return part
+                parts.write(part)
                 if not more:
-                    return b"".join((parts, part)) if parts else part
-                parts += part
+                    return parts.getvalue()
+                del message, part  # or they would stay, uncounted, during the next wait
                 if time.monotonic() - started > GRACE_SECONDS + self._held / MIN_BYTES_PER_SECOND:
                     raise Problem(408, "request-timeout", "The body is arriving too slowly.")
         except BaseException:
+            parts.close()  # the traceback keeps this frame
             budget.give_back(self._held)
             raise
 

@@ -1,0 +1,89 @@
+"""One memory budget for the large responses and replays that the gateway holds, and sending them from it."""
+
+import asyncio
+import contextlib
+import time
+from typing import NamedTuple
+
+from semel_core.asgi import Header, Send
+from semel_core.http import Response
+from semel_core.http.headers import read_framing
+from semel_core.problems import Problem
+from semel_core.server import BodyBudget, Exchange
+from semel_core.server.exchange import reset
+from semel_gateway import refusals
+
+ANSWER_BUDGET_BYTES = 24 * 2**20  # sealing and storing an answer takes as much again
+PIECE_BYTES = 64 * 2**10  # what a connection buffers anyway, so an answer up to this size is not counted
+SLOW_READER_SECONDS = 1.5  # while room is short, a stored answer may take this long to send
+
+
+class Answer(NamedTuple):
+    outcome: str  # for the metrics
+    status: int
+    headers: list[Header]
+    body: bytes
+    stored: bool  # a retry would get it
+    rest: Response | None = None  # of a body that is too large to store
+
+
+class Answers:
+    """Holds each large answer's share, by its exchange, until `release`."""
+
+    def __init__(self) -> None:
+        self._budget = BodyBudget(ANSWER_BUDGET_BYTES)
+        self._shares: dict[Exchange, int] = {}
+        self._sending_stored_since: dict[Exchange, float] = {}
+
+    async def read(self, exchange: Exchange, response: Response, limit: int, deadline: float) -> tuple[bytes, bool]:
+        """`response.read`, once there is room. Until then the body waits in the app's connection."""
+        while not response.complete and response.buffered <= min(limit, PIECE_BYTES):
+            await response.arrival()
+        if response.buffered <= PIECE_BYTES:
+            return await response.read(limit)
+        size = min(read_framing(response.headers)[0] or limit, limit)
+        # The app has acted. With half of its time gone, its answer is read whether or not there is room.
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout((deadline - time.monotonic()) / 2):
+                while size > self._budget.free_bytes and response.connection is not None:
+                    self._drop_slow_readers()
+                    await self._budget.wait_for_room(size)
+        self._hold(exchange, size)
+        content, whole = await response.read(limit)
+        self.release(exchange)
+        self._hold(exchange, len(content))
+        return content, whole
+
+    def admit_replay(self, exchange: Exchange, size: int) -> None:
+        """A replay is in memory already and safe in the store, so it is refused at once and not kept waiting."""
+        if size > PIECE_BYTES:
+            if size > self._budget.free_bytes:
+                self._drop_slow_readers()
+                detail = "Too many responses are in memory. Try again with the same key to get the stored answer."
+                raise Problem(503, "overloaded", detail, retry_after=refusals.RETRY_AFTER_SECONDS)
+            self._hold(exchange, size)
+
+    async def send_in_pieces(self, exchange: Exchange, send: Send, answer: Answer) -> None:
+        """At the client's pace, so that the body is never copied whole into a buffer that nothing counts."""
+        if answer.stored:
+            self._sending_stored_since[exchange] = time.monotonic()
+        for start in range(0, len(answer.body), PIECE_BYTES):
+            end = start + PIECE_BYTES
+            more = end < len(answer.body) or answer.rest is not None
+            await send({"type": "http.response.body", "body": answer.body[start:end], "more_body": more})
+
+    def release(self, exchange: Exchange) -> None:
+        if exchange in self._shares:
+            self._budget.give_back(self._shares.pop(exchange))
+            self._sending_stored_since.pop(exchange, None)
+
+    def _hold(self, exchange: Exchange, size: int) -> None:
+        self._shares[exchange] = size
+        self._budget.take(size)
+
+    def _drop_slow_readers(self) -> None:
+        """They lose nothing: a retry gets the replay."""
+        slow_if_before = time.monotonic() - SLOW_READER_SECONDS
+        for exchange, since in self._sending_stored_since.items():
+            if since < slow_if_before:
+                reset(exchange.transport)
