@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import copy
 import os
 import time
 from collections import deque
@@ -57,6 +58,10 @@ class Claim:
         self.confirmed = False
         self.lapses_at = 0.0  # on our clock, and never later than on the store's
 
+    def change_owner(self) -> None:
+        self.address = (*self.address[:3], os.urandom(16))
+        self.operation = msgspec.structs.replace(self.operation, owner=self.address[3])
+
     @property
     def send_by(self) -> float | None:
         """After this the key may soon be someone else's, so the request must not start."""
@@ -87,10 +92,15 @@ class Claims:
         if verdict.outcome is Outcome.CLAIMED:
             claim.confirmed = True
             self._held.add(claim)
+        elif type(verdict) is records.ResentVerdict:
+            # A stalled copy could take the key once it is free. The release bars this owner, so a request
+            # that waits and asks again needs another.
+            self.end_later(copy.copy(claim), records.Release(*claim.address))
+            claim.change_owner()
         return verdict
 
-    async def end(self, claim: Claim, ending: Ending) -> None:
-        """Tell the store how the claim ended. If it is away, return all the same, and keep trying."""
+    async def end(self, claim: Claim, ending: Ending) -> bool:
+        """Tell the store how the claim ended, and say whether that landed. If the store is away, keep trying."""
         if claim.confirmed:
             try:
                 result = await self._store.call(ending, _payload_bytes(ending))
@@ -98,8 +108,9 @@ class Claims:
                 log.warning("ending_postponed", key=ending.key.hex(), error=str(error))
             else:
                 self._forget(claim, ending, stored=result.held)
-                return
+                return result.held
         self.end_later(claim, ending)
+        return False
 
     def end_later(self, claim: Claim, ending: Ending) -> None:
         size = ENDING_OVERHEAD_BYTES + _payload_bytes(ending)

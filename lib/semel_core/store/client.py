@@ -6,15 +6,16 @@ from typing import Any
 
 import msgspec
 
-from semel_core.batching import Batcher
+from semel_core.batching import Batcher, Resend
 from semel_core.errors import SemelError
-from semel_core.http import HttpError, Pool, split_url
+from semel_core.http import HttpError, OutcomeUnknown, Pool, split_url
 from semel_core.store.queues import AnyQueueResult
-from semel_core.store.records import AnyRecordResult
+from semel_core.store.records import AnyRecordResult, ResentVerdict, Verdict
 from semel_core.store.wire import BATCH_PATH, MAX_BATCH_BYTES, MAX_BATCH_OPERATIONS, Deferred, Failure, Operation, R
 
 TARGET_BATCH_BYTES = 2**20
 BULKY_BYTES = 32 * 2**10  # larger or slow operations have their own lane, and hold up no claim or renewal
+DEFERRED_BYTES = TARGET_BATCH_BYTES // 8  # large replays come a few at a time, and are never all in memory
 BATCH_SECONDS = 5.0  # for a batch and its resends
 RESEND_PAUSES_SECONDS = (0.0, 0.05, 0.2, 0.5)  # enough to get past a store replica that is going away
 MAX_ANSWER_BYTES = 4 * MAX_BATCH_BYTES
@@ -49,24 +50,25 @@ class StoreClient:
         self._pool.close()
 
     async def _send(self, operations: list[Operation[Any]]) -> list[Any]:
-        results: list[Any] = _decode(await self._post(_encode(operations)))
-        deferred = []
+        content, resent = await self._post(_encode(operations))
+        results: list[Any] = _decode(content)
         for index, result in enumerate(results):
             if type(result) is Failure:
                 results[index] = StoreUnavailable(result.detail)
             elif type(result) is Deferred:
-                deferred.append(index)
-        if deferred:
-            for index, result in zip(deferred, await self._send([operations[n] for n in deferred]), strict=True):
-                results[index] = result
+                results[index] = Resend(DEFERRED_BYTES)
+        if resent:
+            return [ResentVerdict(r.outcome, r.status, r.response) if type(r) is Verdict else r for r in results]
         return results
 
-    async def _post(self, body: bytes) -> bytes:
+    async def _post(self, body: bytes) -> tuple[bytes, bool]:
+        """The answer, and whether an unanswered copy of the batch went out before."""
         loop = asyncio.get_running_loop()
         deadline = loop.time() + BATCH_SECONDS
         token = self._token()
         headers = [*self._headers, (b"authorization", f"Bearer {token}".encode())] if token else self._headers
         pauses = iter(RESEND_PAUSES_SECONDS)
+        resent = False
         while True:
             try:
                 with await self._pool.request(b"POST", BATCH_PATH.encode(), headers, body, deadline=deadline) as answer:
@@ -75,8 +77,9 @@ class StoreClient:
                 pause = next(pauses, None)
                 if pause is None or loop.time() + pause >= deadline:
                     raise StoreUnavailable(f"the store cannot be reached: {error}") from error
+                resent |= isinstance(error, OutcomeUnknown)
                 await asyncio.sleep(pause)
                 continue
             if answer.status != 200:
                 raise StoreUnavailable(f"the store answered {answer.status}: {content[:500].decode(errors='replace')}")
-            return content
+            return content, resent

@@ -32,6 +32,10 @@ class Verdict(Result):
     response: bytes = b""
 
 
+class ResentVerdict(Verdict):
+    """The client's mark on the verdict of a claim that it sent more than once: an earlier copy may yet land."""
+
+
 class Held(Result):
     """Whether the record was this owner's. It is not once it has been freed, taken over or has expired."""
 
