@@ -1,6 +1,6 @@
 """Who the caller is. Stored digests depend on these forms.
 
-    identified by the scope:  ["scope", hosts, [value of each scope header, by name], claims as a JSON array or nil]
+    identified by the scope:  ["scope", identified_by, hosts, [each scope header's value, by name], JSON claims or nil]
     otherwise:                ["credentials", hosts, [[header, value], ...], [cookie, ...]], both sorted by name
 
 `hosts` holds the names in Host and X-Forwarded-Host. A scope's `identified_by` is the first 8 bytes of SHA-256 over
@@ -63,7 +63,7 @@ class Callers:
             values = [fields.get(name) for name in self._headers]
             if all(values) and (claims or not self._jwt):
                 identified_by = sha256(_encode(("semel.scope.1", hosts, self._headers, self._jwt))).digest()[:8]
-                return ("scope", hosts, values, claims), identified_by
+                return ("scope", identified_by, hosts, values, claims), identified_by
         is_credential = self._is_credential
         headers = sorted([field for field in fields.items() if is_credential[field[0]]])
         cookies = self._credential_cookies(fields) if b"cookie" in fields else []

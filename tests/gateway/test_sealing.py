@@ -52,10 +52,11 @@ def test_known_key_digest():
 def test_known_caller_digests():
     assert seal().caller == caller_hash(CREDENTIALS)[:16]
     scope = {"headers": ["X-User-Id"], "jwt": JWT}
-    assert seal(scope=scope, claims=b'["i","s"]').caller == caller_hash(["scope", HOSTS, [b"7"], b'["i","s"]'])[:16]
     _, identified_by = Callers(PolicyStatic.model_validate({"scope": scope})).identify(FIELDS, b'["i","s"]')
     setting = ["semel.scope.1", HOSTS, [b"x-user-id"], ["issuer", ["iss", "sub"]]]
     assert identified_by == sha256(pack(setting)).digest()[:8]
+    caller = ["scope", identified_by, HOSTS, [b"7"], b'["i","s"]']
+    assert seal(scope=scope, claims=b'["i","s"]').caller == caller_hash(caller)[:16]
 
 
 def test_known_request_digests():
