@@ -2,8 +2,10 @@
 
 import asyncio
 import gc
+import resource
 import signal
 from collections.abc import Awaitable, Callable, Coroutine
+from contextlib import suppress
 from typing import Any
 
 import uvloop
@@ -25,6 +27,9 @@ def run_until_signal(work: Callable[[asyncio.Event], Awaitable[None]], log_level
         await work(stop)
 
     configure_logging(log_level)
+    # The usual soft limit of 1,024 files is four hanging receivers' worth of connections. macOS refuses "unlimited".
+    with suppress(ValueError, OSError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
     gc.freeze()
     gc.set_threshold(GC_THRESHOLD)
     uvloop.run(main())

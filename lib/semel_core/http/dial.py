@@ -6,17 +6,21 @@ import os
 import socket
 import ssl
 from collections.abc import Callable
-from typing import TypeVar
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, TypeVar
 
 from semel_core.http.errors import NotSent
 from semel_core.http.urls import Origin
 
 # For the look-up, and for each address's TCP and TLS handshakes: room for three lost packets or one dead DNS server.
 STEP_SECONDS = 10.0
+MAX_RESOLVER_THREADS = 64  # started only as needed: this many names may hang before another has to wait
 
 P = TypeVar("P", bound=asyncio.Protocol)
 
 _system_trust = functools.cache(ssl.create_default_context)
+_resolvers = ThreadPoolExecutor(MAX_RESOLVER_THREADS)
+_lookups: dict[str, Future[Any]] = {}
 
 
 async def dial(
@@ -53,11 +57,19 @@ async def _resolve(origin: Origin, deadline: float) -> list[str]:
     loop = asyncio.get_running_loop()
     try:
         async with asyncio.timeout(min(STEP_SECONDS, deadline - loop.time())):
-            found = await loop.getaddrinfo(origin.host, origin.port, type=socket.SOCK_STREAM)
+            found = await asyncio.shield(asyncio.wrap_future(_look_up(origin.host)))
     except (OSError, ValueError) as error:
         message = f"cannot resolve {origin.host}: {describe(error)}"
         raise NotSent(message, timed_out=isinstance(error, TimeoutError)) from error
     return list(dict.fromkeys(str(address[0]) for *_, address in found))
+
+
+def _look_up(host: str) -> Future[Any]:
+    """One look-up for each name at a time. The loop's own resolver has two threads, which one dead name would fill."""
+    if (lookup := _lookups.get(host)) is None:
+        lookup = _lookups[host] = _resolvers.submit(socket.getaddrinfo, host, None, type=socket.SOCK_STREAM)
+        lookup.add_done_callback(lambda _: _lookups.pop(host, None))
+    return lookup
 
 
 def describe(error: Exception) -> str:

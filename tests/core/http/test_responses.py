@@ -50,7 +50,7 @@ async def test_headers_keep_their_order_and_values_and_gain_no_others(peers):
         await response.read(0)
     expected = [(b"b", b"caf\xe9"), (b"empty", b""), (b"a", b"1"), (b"b", b"2"), (b"transfer-encoding", b"chunked")]
     assert response.headers == expected
-    assert interim == [(100, []), (103, [(b"link", b"</a>")])]
+    assert interim == [(100, []), (103, [(b"Link", b"</a>")])]
 
 
 async def test_a_body_that_came_with_its_head_is_read_without_suspending(peers):

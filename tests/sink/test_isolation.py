@@ -1,0 +1,89 @@
+"""A receiver in trouble costs only its own sink, and only for as long as the trouble lasts."""
+
+import asyncio
+import threading
+import time
+
+import httptools
+
+from tests.support.processes import eventually, wait_until
+from tests.support.receiver import Reply
+
+# The defaults, a hundred times as fast. The attempt's own time stays long, for a busy machine's sake.
+SCALED_RETRY = {"initialDelay": "10ms", "maximumDelay": "300ms", "replayDelay": "600ms", "jitterRatio": 0.2}
+OUTAGE_SECONDS, PROBE_SECONDS = 6, 0.01
+BACKLOG = 100_000
+
+
+class QuickReceiver(asyncio.Protocol):
+    """Fast enough for a large backlog. Answers 503 until `tally.up`."""
+
+    def __init__(self, tally):
+        self.tally = tally
+        self.data_received = httptools.HttpRequestParser(self).feed_data
+
+    def connection_made(self, transport):
+        self.transport = transport
+
+    def on_header(self, name, value):
+        if name == b"Idempotency-Key":
+            self.key = value
+
+    def on_message_complete(self):
+        (self.tally.delivered if self.tally.up else self.tally.refused).append(self.key)
+        self.transport.write(b"HTTP/1.1 %d X\r\nContent-Length: 0\r\n\r\n" % (200 if self.tally.up else 503))
+
+
+class Tally:
+    def __init__(self):
+        self.up, self.delivered, self.refused = False, [], []
+
+
+async def test_a_long_outage_gets_a_trickle_and_then_the_backlog_drains_by_itself(new_sink):
+    tally = Tally()
+    async with await asyncio.get_running_loop().create_server(
+        lambda: QuickReceiver(tally), "127.0.0.1", 0, backlog=1024
+    ) as server:
+        sink = new_sink(SCALED_RETRY, url=f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}", suspend=True)
+        for _ in range(BACKLOG // 10_000):
+            sink.publish_many(10_000)
+        started = time.monotonic()
+        sink.save(suspend=False)
+        await asyncio.sleep(OUTAGE_SECONDS)
+        tally.up = True
+        first_wave, probes = 256 + 32, (time.monotonic() - started) / PROBE_SECONDS
+        assert 0 < len(tally.refused) <= first_wave + probes + 1
+
+        await eventually(lambda: len(tally.delivered) >= BACKLOG, seconds=100)
+        status = await asyncio.to_thread(sink.drained)
+    assert len(set(tally.delivered)) == len(tally.delivered) == status["acknowledgedThrough"] == BACKLOG
+
+
+def test_a_hanging_sink_and_a_poisoned_one_hold_up_no_other(new_sink, new_receiver, receiver):
+    release = threading.Event()
+    hanging, refusing = new_receiver(Reply(after=release)), new_receiver(400)
+    # More than the memory that all sinks share for attempts, and no timeout that would free it.
+    stuck = new_sink({"attemptTimeout": "1h", "requestTimeout": "1h"}, url=hanging.url)
+    for _ in range(70):
+        stuck.publish(bytes(2**20))
+    hanging.wait_for(64)
+    new_sink({"replayDelay": "10ms"}, url=refusing.url).publish_many(20)
+    refusing.wait_for(100)
+
+    healthy = new_sink()
+    healthy.publish(bytes(2**20))
+    healthy.publish_many(200)
+    assert healthy.drained()["acknowledgedThrough"] == 201
+    assert stuck.status()["acknowledgedThrough"] == 0
+    release.set()
+    stuck.drained()
+
+
+def test_a_run_of_poison_messages_holds_up_only_their_own_ordering_keys(new_sink, receiver):
+    receiver.script(lambda request: 500 if request.body == b"poison" else 200)
+    sink = new_sink({"maximumDelay": "20ms"}, maxInFlight=8)
+    rows = [{"payload": payload, "orderingKey": key} for payload in ("poison", "behind") for key in range(100)]
+    sink.publish_rows(rows + [{"payload": "fine", "orderingKey": f"other {key % 5}"} for key in range(20)])
+    wait_until(lambda: receiver.bodies.count(b"fine") == 20)
+    assert b"behind" not in receiver.bodies
+    assert sink.wait_for(backlogMessages=200)["deadLetters"] == 0
