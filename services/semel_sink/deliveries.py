@@ -2,6 +2,7 @@
 
 import asyncio
 import random
+import time
 from dataclasses import dataclass
 
 import structlog
@@ -65,10 +66,12 @@ class Deliveries:
     def set_clock(self, clock: Clock) -> None:
         self._clock, self._clock_read_at = clock, self._loop.time()
 
-    def start(self, leased: Leased, receiver: Receiver, send_by: float) -> None:
+    def start(self, leased: Leased, receiver: Receiver, start_by: float, send_by: float) -> None:
+        """What has not begun at `start_by` goes back to the store, to be paced again."""
         accounts = iter(leased.progress)
         for lease, envelope in zip(leased.leases, leased.envelopes, strict=True):
-            task = self._loop.create_task(self._deliver(receiver, lease, envelope, next(accounts, b""), send_by))
+            delivery = self._deliver(receiver, lease, envelope, next(accounts, b""), start_by, send_by)
+            task = self._loop.create_task(delivery)
             self.attempts[lease] = task, len(envelope)
             self._hold(len(envelope))
 
@@ -79,7 +82,12 @@ class Deliveries:
                 self._finish(lease).cancel()
                 self.report.undelivered.append(Undelivered(lease, Fate.SLEEP, 0, self._clock.epoch, b""))
 
-    async def _deliver(self, receiver: Receiver, lease: bytes, envelope: bytes, account: bytes, send_by: float) -> None:
+    async def _deliver(
+        self, receiver: Receiver, lease: bytes, envelope: bytes, account: bytes, start_by: float, send_by: float
+    ) -> None:
+        if time.monotonic() > start_by:  # the loop's clock would hide a stall within this turn
+            self.give_up([lease])
+            return
         clock, settings = self._now(), self.config.dynamic.retry
         earlier = step = None
         if account:

@@ -1,6 +1,7 @@
 """Turns a sink's spec into the settings that the store enforces across replicas. No I/O."""
 
 import hashlib
+import math
 
 from semel_core.config import SinkConfig
 from semel_core.resources.sink import RateLimit
@@ -10,6 +11,7 @@ BURST_SHARE = 0.05  # of a period's requests may start together; the rest are sp
 # Requests reach the receiver after uneven delays, which can bunch them: a period is paced as if a little longer.
 RATE_MARGIN_SHARE = 0.04
 MAX_RATE_MARGIN_SECONDS = 1.0
+MIN_FRESH_SECONDS = 0.02  # ordinary scheduling delays must not make every lease of a short period stale
 MAX_PROBE_SECONDS = 5.0  # a receiver that is back should not wait out delays of hours
 MAX_NEW_PROBE_SECONDS = 30.0
 
@@ -33,5 +35,14 @@ def settings_of(config: SinkConfig) -> Settings:
 def pace(limit: RateLimit) -> tuple[float, int]:
     """Milliseconds between attempts and the largest burst, such that no period holds more than `requests`."""
     burst = max(1, int(limit.requests * BURST_SHARE))
-    period = limit.per + min(limit.per * RATE_MARGIN_SHARE, MAX_RATE_MARGIN_SECONDS)
+    period = limit.per + _margin(limit)
     return period * 1000 / (limit.requests - burst + 1), burst
+
+
+def fresh_seconds(limit: RateLimit | None) -> float:
+    """How late a lease may start. Any later, and it could crowd the ones that the store has paced since."""
+    return max(_margin(limit), MIN_FRESH_SECONDS) if limit else math.inf
+
+
+def _margin(limit: RateLimit) -> float:
+    return min(limit.per * RATE_MARGIN_SHARE, MAX_RATE_MARGIN_SECONDS)

@@ -3,6 +3,7 @@
 import asyncio
 import math
 import os
+from collections import deque
 
 import structlog
 
@@ -12,7 +13,7 @@ from semel_core.store.client import StoreClient, StoreUnavailable
 from semel_core.store.queues import LEASE_MS, LEASE_TOKEN_BYTES, Exchange, Leased
 from semel_sink.addresses import AddressGuard
 from semel_sink.deliveries import Deliveries, Memory
-from semel_sink.limits import settings_of
+from semel_sink.limits import fresh_seconds, settings_of
 from semel_sink.metrics import SinkMetrics
 from semel_sink.receiver import Receiver
 from semel_sink.retiming import retime
@@ -23,6 +24,7 @@ log = structlog.get_logger()
 TRUSTED_LEASE_SECONDS = 0.9 * LEASE_MS / 1000  # attempts are broken off before another replica may begin them
 RENEW_SECONDS = LEASE_MS / 1000 / 5
 STORE_PAUSE_SECONDS = 0.25
+ROUND_TRIPS_KEPT = 4  # after this many slow exchanges in a row, the delay counts as steady
 DRAIN_SECONDS = 20.0  # for attempts to end on shutdown, within a pod's default grace period
 LAST_REPORT_SECONDS = 3.0  # after that, for the store to hear of them; their leases run out in any case
 
@@ -45,6 +47,8 @@ class Worker:
         self._stop_by = math.inf
         self._store_error = ""
         self._token = os.urandom(LEASE_TOKEN_BYTES)
+        self._token_sent_at = math.inf  # first sent: a repeated exchange brings leases that were paced back then
+        self._round_trips = deque([0.0], maxlen=ROUND_TRIPS_KEPT)
         self._shown_digest = ""  # of the last settings that reached the store
         self.apply(config)
 
@@ -89,6 +93,7 @@ class Worker:
         renews = sent_at - self._renewed_at >= RENEW_SECONDS
         report.renew = list(deliveries.attempts) if renews else []
         max_messages, max_bytes = deliveries.room if receiver else (0, 0)
+        self._token_sent_at = min(self._token_sent_at, sent_at)
         try:
             size = sum(len(message.progress) for message in report.undelivered)
             leased = await self._store.call(
@@ -102,11 +107,14 @@ class Worker:
             await asyncio.sleep(STORE_PAUSE_SECONDS)
             return 0
         self._store_error, self._shown_digest = "", settings.digest
-        self._token = os.urandom(LEASE_TOKEN_BYTES)
+        self._round_trips.append(self._loop.time() - sent_at)
+        # A steady delay bunches nothing, and a slow store must not make every lease stale.
+        start_by = self._token_sent_at + min(self._round_trips) + fresh_seconds(config.dynamic.rate_limit)
+        self._token, self._token_sent_at = os.urandom(LEASE_TOKEN_BYTES), math.inf
         deliveries.set_clock(leased.clock)
         deliveries.give_up(leased.lost)
         if receiver:
-            deliveries.start(leased, receiver, send_by=sent_at + TRUSTED_LEASE_SECONDS)
+            deliveries.start(leased, receiver, start_by, send_by=sent_at + TRUSTED_LEASE_SECONDS)
         if renews:
             self._trust_leases_from(sent_at)
         if leased.retime and (self._retiming is None or self._retiming.done()):
