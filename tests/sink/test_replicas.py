@@ -8,11 +8,13 @@ from collections import defaultdict
 from contextlib import ExitStack
 from itertools import count, groupby
 
+import httpx
 import pytest
 
 from semel_core.store.queues import Clock, Fate, Leased, Undelivered
 from semel_sink.deliveries import Deliveries, Memory
 from tests.sink.service import QUICK, Service, Sink
+from tests.support.receiver import Reply
 
 KEYS, MESSAGES_PER_KEY, MAX_IN_FLIGHT = 12, 15, 6
 FAST_MESSAGES = 2500
@@ -108,6 +110,27 @@ def test_order_and_limits_hold_through_failures_kills_and_edits(replicas, new_re
     for sink in slow:
         sink.save(rateLimit=None)
     slow[2].drained()  # nothing but the limit was holding them
+
+
+def test_a_lease_that_comes_late_does_not_crowd_the_next(replicas, store, new_receiver, receiver, name, tmp_path):
+    leased = threading.Event()
+
+    def lose_the_first_lease(request):
+        answer = http.post(store.url + request.path, content=request.body)
+        if b"first payload" not in answer.content or leased.is_set():
+            return Reply(answer.status_code, body=answer.content)
+        leased.set()
+        receiver.wait_for(1)
+        return Reply(None)
+
+    limit = {"requests": 1, "per": "1s"}
+    with httpx.Client(trust_env=False) as http, Service(tmp_path, new_receiver(lose_the_first_lease).url) as late:
+        everywhere([late], name, receiver, rateLimit=limit)[0].publish(b"first payload")
+        assert leased.wait(30)
+        everywhere(replicas[2:], name, receiver, rateLimit=limit)[0].publish(b"second payload")
+        one, other = receiver.wait_for(2)
+    assert {one.body, other.body} == {b"first payload", b"second payload"}
+    assert other.at - one.at > 0.6  # less than the period, since the first may be stamped late
 
 
 async def test_a_stale_lease_goes_back_unsent_with_its_budget():
