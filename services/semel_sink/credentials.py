@@ -1,13 +1,10 @@
 """What a sink makes of its Secrets: headers, signatures and TLS contexts."""
 
 import base64
-import json
 import re
 import ssl
 import tempfile
-from collections.abc import Iterable
 from datetime import UTC, datetime
-from urllib.parse import quote_plus
 
 from standardwebhooks import Webhook
 
@@ -16,8 +13,6 @@ from semel_core.config import SinkConfig
 from semel_core.errors import SemelError
 from semel_core.resources.sink import SecretRef
 
-REDACTED = b"[redacted]"
-MIN_REDACTED_BYTES = 4  # anything shorter would be found in every text, and hides nothing
 _HEADER_VALUE = re.compile(rb"[\t\x20-\x7e\x80-\xff]*")
 
 
@@ -31,6 +26,11 @@ class Credentials:
         self._signers = [self._signer(ref) for ref in static.signing.secret_refs] if static.signing else []
         self.own_tls = self._tls(own=True)
         self.other_tls = self._tls(own=False)
+        self.secrets = [value for _, value in self.headers]
+        if static.signing:
+            self.secrets += map(self._signing_key, static.signing.secret_refs)
+        if static.tls and static.tls.key_ref:
+            self.secrets.append(self.value(static.tls.key_ref))
 
     def value(self, ref: SecretRef) -> bytes:
         # `echo` and editors end a file with a line break, which is not part of the secret.
@@ -52,8 +52,11 @@ class Credentials:
             raise _unusable(ref, "has a line break or control character, which a header cannot hold")
         return value
 
+    def _signing_key(self, ref: SecretRef) -> bytes:
+        return self.value(ref).removeprefix(b"whsec_").rstrip(b"=")
+
     def _signer(self, ref: SecretRef) -> Webhook:
-        encoded = self.value(ref).removeprefix(b"whsec_").rstrip(b"=")
+        encoded = self._signing_key(ref)
         try:
             key = base64.b64decode(encoded + b"=" * (-len(encoded) % 4), validate=True)
         except ValueError:
@@ -93,16 +96,3 @@ class Credentials:
 
 def _unusable(ref: SecretRef, text: str) -> SemelError:
     return SemelError(f"the key {ref.key} of the Secret {ref.name} {text}")
-
-
-def redact(body: bytes, secrets: Iterable[bytes]) -> bytes:
-    """Receivers echo requests in their errors: whole values or their last word, and escaped for JSON or a URL."""
-    spellings = set()
-    for secret in secrets:
-        for part in (secret, secret.rpartition(b" ")[2]):
-            in_json = json.dumps(part.decode("latin-1"))[1:-1].encode()
-            spellings |= {part, in_json, in_json.replace(b"/", b"\\/"), quote_plus(part).encode()}
-    for spelling in sorted(spellings, key=len, reverse=True):
-        if len(spelling) >= MIN_REDACTED_BYTES:
-            body = body.replace(spelling, REDACTED)
-    return body

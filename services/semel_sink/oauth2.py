@@ -40,6 +40,7 @@ class Token:
 class Tokens:
     def __init__(self, settings: OAuth2, client_secret: bytes, pool: Pool, target: bytes) -> None:
         basic = base64.b64encode(f"{quote_plus(settings.client_id)}:{quote_plus(client_secret)}".encode())
+        self.secrets = [client_secret, basic]
         self._headers = [
             (b"Host", pool.origin.authority),
             (b"Authorization", b"Basic " + basic),

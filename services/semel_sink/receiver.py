@@ -9,15 +9,17 @@ from semel_core.config import SinkConfig
 from semel_core.http import HttpError, Origin, Pool, Response, split_url
 from semel_sink.addresses import AddressGuard
 from semel_sink.answers import DELIVERED, Answer, Meaning, interpret, is_success
-from semel_sink.credentials import Credentials, redact
+from semel_sink.credentials import Credentials
 from semel_sink.messages import Envelope
 from semel_sink.metrics import SinkMetrics
 from semel_sink.oauth2 import Tokens
+from semel_sink.redaction import redact
 from semel_sink.redirects import REDIRECT_STATUSES, Hop, NotFollowed, first_hop, next_hop
 
 KEPT_RESPONSE_BYTES = 4 * 2**10
 # More is read than kept, so that a secret which straddles the cut is still found and removed.
 INSPECTED_RESPONSE_BYTES = 32 * 2**10
+LONGEST_ECHO_BYTES = 16 * 2**10  # of one secret; servers refuse headers of half this size
 TOKENS_PER_REQUEST = 2  # the one at hand, and a new one after a 401
 MAX_OTHER_ORIGINS = 16  # that keep idle connections; a receiver may redirect to any number
 # Under the five seconds after which Node and Apache close theirs: a request that crosses the close costs an attempt.
@@ -54,12 +56,14 @@ class Receiver:
             self._headers.append((b"User-Agent", b"semel"))
         self._passes_content_type = "content-type" not in named
         self._passes_traceparent = "traceparent" not in named
+        self._secrets = self._credentials.secrets.copy()
         self._tokens: Tokens | None = None
         if static.oauth2:
             origin, target = split_url(static.oauth2.token_url)
             secret = self._credentials.value(static.oauth2.client_secret_ref)
             pool = self._new_pool(origin, trusted=origin == self._first_hop.origin, keep_alive=False)
             self._tokens = Tokens(static.oauth2, secret, pool, target)
+            self._secrets += self._tokens.secrets
 
     async def attempt(
         self, message_id: bytes, envelope: Envelope, redirected: int, deadline: float, send_by: float
@@ -75,13 +79,13 @@ class Receiver:
                 response, body = await self._send_authorized(post, hop)
         except HttpError as error:
             self._metrics.attempt_failures.inc()
-            return Answer(Meaning.FAILED, str(error), redirects=redirects)
+            return Answer(Meaning.FAILED, redact(str(error), [*post.tokens, *self._secrets]), redirects=redirects)
         except NotFollowed as reason:
             remark = f", a redirect that was not followed: {reason}"
         if is_success(response.status):
             return DELIVERED
         answer = interpret(response.status, dict(response.headers), body, datetime.now(UTC))
-        kept = redact(body, [*post.tokens, *(value for _, value in self._credentials.headers)])[:KEPT_RESPONSE_BYTES]
+        kept = _kept(body, [*post.tokens, *self._secrets])
         return replace(answer, error=answer.error + remark, body=kept, redirects=redirects)
 
     def close(self) -> None:
@@ -149,3 +153,11 @@ class Receiver:
             max_idle_seconds=MAX_IDLE_SECONDS,
             check_address=self._guard,
         )
+
+
+def _kept(body: bytes, secrets: list[bytes]) -> bytes:
+    clean = redact(body.decode(errors="replace"), secrets).encode(errors="replace")
+    if len(body) == INSPECTED_RESPONSE_BYTES:
+        # It may end in half a secret, which redacting what came before moves towards the part that is kept.
+        clean = clean[:-LONGEST_ECHO_BYTES]
+    return clean[:KEPT_RESPONSE_BYTES]

@@ -1,7 +1,10 @@
+import ssl
+
 import pytest
 
 from semel_sink.redirects import NotFollowed, first_hop, next_hop
 from tests.sink.service import ref, server_tls, trusting
+from tests.sink.test_credentials import CLIENT_TLS, client_secrets
 from tests.support.receiver import Reply
 
 SET_ASIDE = {"maxAttemptCount": 1, "onExhausted": "DeadLetter"}
@@ -76,3 +79,45 @@ def test_an_unusable_location_is_not_followed_or_quoted(location):
     headers = [(b"location", location)] if location else []
     with pytest.raises(NotFollowed, match=r"^its Location is missing, or is no http or https URL$"):
         next_hop(first_hop("http://a.example/"), headers, 0, 1)
+
+
+def test_the_token_and_client_certificate_reach_no_other_origin(new_sink, new_receiver, authority):
+    def asking_for_a_certificate(reply):
+        context = server_tls(authority)
+        context.verify_mode = ssl.CERT_OPTIONAL
+        authority.configure_trust(context)
+
+        def answer(_):
+            shown[server.url] = [bool(stream.getpeercert()) for stream in streams]
+            return reply
+
+        streams, wrap = [], context.wrap_socket
+        context.wrap_socket = lambda *args, **options: streams.append(wrap(*args, **options)) or streams[-1]
+        server = new_receiver(answer, tls=context)
+        return server
+
+    shown = {}
+    other = asking_for_a_certificate(200)
+    own = asking_for_a_certificate(redirect(other.url))
+    issuer = asking_for_a_certificate(Reply(body=b'{"access_token": "granted"}'))
+    sink = new_sink(
+        SET_ASIDE,
+        url=own.url,
+        maxRedirectCount=1,
+        oauth2={"tokenUrl": issuer.url, "clientId": "shop", "clientSecretRef": ref("client")},
+        tls={"caRef": ref("ca"), **CLIENT_TLS},
+        secrets=trusting(authority)["secrets"] | client_secrets(authority) | {"client": "open-sesame"},
+    )
+    sink.publish()
+    assert sink.drained()["deadLetters"] == 0
+    assert shown == {own.url: [True], other.url: [False], issuer.url: [False]}
+    assert [server.requests[0].headers["Authorization"] for server in (own, other)] == ["Bearer granted", None]
+
+
+def test_a_token_servers_redirect_is_not_followed(new_sink, receiver, new_receiver):
+    issuer = new_receiver(redirect(receiver.url))
+    oauth2 = {"tokenUrl": issuer.url, "clientId": "shop", "clientSecretRef": ref("client")}
+    sink = new_sink(SET_ASIDE, maxRedirectCount=5, oauth2=oauth2, secrets={"client": "open-sesame"})
+    sink.publish()
+    assert "answered 307 with no access_token" in sink.dead_letters()[0]["error"]
+    assert receiver.requests == []

@@ -1,0 +1,45 @@
+"""Removes secrets from what a server says, since servers echo requests and settings in their errors. No I/O."""
+
+import html
+import re
+from collections.abc import Iterable
+from functools import partial
+from urllib.parse import unquote, unquote_plus
+
+REDACTED = "[redacted]"
+MIN_REDACTED_BYTES = 4  # anything shorter would be found in every text, and hides nothing
+_JSON_ESCAPE = re.compile(r"\\(?:u([0-9a-fA-F]{4})|(.))")
+_JSON_CONTROLS = {"n": "\n", "r": "\r", "t": "\t"}
+_HTML_ESCAPE = re.compile(r"&#?\w{1,8};")  # bounded: `html` raises on a number with thousands of digits
+_READINGS = (
+    str,
+    partial(
+        _JSON_ESCAPE.sub, lambda found: chr(int(found[1], 16)) if found[1] else _JSON_CONTROLS.get(found[2], found[2])
+    ),
+    unquote,
+    unquote_plus,
+    partial(_HTML_ESCAPE.sub, lambda found: html.unescape(found[0])),
+)
+
+
+def redact(text: str, secrets: Iterable[bytes]) -> str:
+    """Finds whole values or their last word, plain or escaped for JSON, a URL or HTML.
+
+    Encoders differ in what they escape, so the text is unescaped. It stays so only if that shows a secret.
+    """
+    parts = {part for secret in secrets for part in (secret, secret.rpartition(b" ")[2])}
+    spellings = {
+        part.decode(encoding, "replace")
+        for part in parts
+        if len(part) >= MIN_REDACTED_BYTES
+        for encoding in ("utf-8", "latin-1")
+    }
+    if not spellings:
+        return text
+    readings = [read(text) for read in _READINGS]
+    for spelling in sorted(spellings, key=len, reverse=True):  # a part must not break up the whole
+        for index in range(len(readings)):
+            if spelling in readings[index]:
+                text = readings[index].replace(spelling, REDACTED)
+                readings = [read(text) for read in _READINGS]
+    return text
