@@ -21,7 +21,7 @@ Id = Annotated[str, msgspec.Meta(min_length=1, max_length=MAX_ID_CHARACTERS)]
 OrderingKey = Annotated[str, msgspec.Meta(max_length=MAX_ID_CHARACTERS)]
 
 _MESSAGE_HEADERS = frozenset({b"idempotency-key", b"ordering-key", b"first-sent-at", b"content-type", b"traceparent"})
-_LINE = re.compile(rb"\S[^\n]*")
+_LINE = re.compile(rb"\S[^\r\n]*")
 _ARRAY_START = re.compile(rb"\s*\[")
 _ROW_IN_PATH = re.compile(r" - at `\$(\[\d+\])?\.?([^`]*)`$")
 _decode_binary = msgspec.msgpack.Decoder(bytes | None).decode
@@ -124,7 +124,7 @@ class BatchReader:
             try:
                 rows.append(self._decode_line(line[0]))
             except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-                raise self._bad_row(len(rows) + 1, error, line=body.count(b"\n", 0, line.start()) + 1) from None
+                raise self._bad_row(len(rows) + 1, error, line=len(body[: line.end()].splitlines())) from None
         return rows
 
     def _binary_payload(self, number: int, raw: msgspec.Raw) -> bytes | str | None:

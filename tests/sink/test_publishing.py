@@ -24,6 +24,7 @@ def test_every_form_of_a_batch_gives_the_same_messages(new_sink, receiver):
     assert [(result["status"], result["sequence"]) for result in first] == [("accepted", 1), ("accepted", 2)]
     for body, headers in [
         (f"\ufeff{one}\r\n\r\n  \r\n{two}\r\n", {}),
+        (f"{one}\r{two}\r", {}),
         (f"\ufeff\n[{one},\r\n {two}]\n", {}),
         (msgspec.msgpack.encode([{"id": "1", "payload": "other"}, {"id": "b", "payload": b""}]), MSGPACK),
     ]:
