@@ -69,11 +69,13 @@ def main(folder, count):
             started = time.monotonic()
             wait_until(lambda: raw.hmget(state, "retime_pass", "retime_cursor") == [b"1", b""], seconds=600)
             seconds = time.monotonic() - started
+            raw.config_set("slowlog-log-slower-than", -1)
             retimed = raw.zcount(sleeping, time.time() * 1000 + 1.5 * DAY_MS, "+inf")
             assert retimed == count, f"only {retimed} were re-timed"
-            longest_ms = max((entry["duration"] for entry in raw.slowlog_get(100_000)), default=1000) / 1000
+            slow_ms = sorted(entry["duration"] / 1000 for entry in raw.slowlog_get(100_000))
             print(f"The sink after re-timing {count:,} sleeping retries: {resident_mib(sink):.1f} MiB")
-            print(f"Re-timing took {seconds:.0f} s; Redis's longest command took {longest_ms:.1f} ms")
+            print(f"Re-timing took {seconds:.0f} s; Redis's commands over 1 ms were {len(slow_ms):,}")
+            print("The longest:", ", ".join(f"{one:.1f} ms" for one in slow_ms[:-6:-1]))
             print(f"Redis holds {raw.info('memory')['used_memory'] / count:.0f} bytes for each, 256 of them payload")
 
 
