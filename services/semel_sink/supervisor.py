@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from semel_core.config import SinkConfig
 from semel_core.store.client import StoreClient, StoreUnavailable
-from semel_core.store.queues import Survey, Tidy, bucket_span
+from semel_core.store.queues import Inspect, Survey, Tidy, bucket_span
 from semel_sink.addresses import AddressGuard
 from semel_sink.deliveries import Memory
 from semel_sink.worker import Worker
@@ -57,9 +57,16 @@ class Supervisor:
             workers = list(self.workers.values())
             with suppress(StoreUnavailable):
                 backlogs = await self._store.call(Survey([worker.config.resource for worker in workers]))
-                for worker, has_backlog in zip(workers, backlogs.present, strict=True):
-                    if has_backlog or worker.failing or show:
-                        worker.wake.set()
+                busy = [
+                    worker
+                    for worker, has_backlog in zip(workers, backlogs.present, strict=True)
+                    if has_backlog or worker.failing or show or not worker.metrics.shows_empty_queue
+                ]
+                await asyncio.gather(*map(self._attend, busy))
+
+    async def _attend(self, worker: Worker) -> None:
+        worker.wake.set()
+        worker.metrics.show_queue(await self._store.call(Inspect(worker.config.resource)))
 
     async def tidy(self) -> None:
         loop = asyncio.get_running_loop()

@@ -30,6 +30,10 @@ Command = tuple[Argument, ...]
 class BackendError(SemelError):
     """A command is unconfirmed: Redis may or may not have run it."""
 
+    def __init__(self, message: str, *, interrupted: bool = False) -> None:
+        super().__init__(message)
+        self.interrupted = interrupted
+
 
 class Script:
     """Lua files of this package, joined so that the later ones can call the earlier ones."""
@@ -111,7 +115,9 @@ class Backend:
                         [replies[index]] = await self._round_trip([("EVAL", script.source, *command[2:])])
         except (RedisError, OSError) as error:
             await self.close()
-            raise BackendError(f"Redis cannot be reached: {str(error) or 'no answer in time'}") from error
+            raise BackendError(
+                f"Redis cannot be reached: {str(error) or 'no answer in time'}", interrupted=True
+            ) from error
         return [BackendError(f"Redis refused: {r}") if isinstance(r, ResponseError) else r for r in replies]
 
     async def _round_trip(self, commands: list[Command]) -> list[Any]:

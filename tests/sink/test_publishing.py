@@ -1,3 +1,6 @@
+from concurrent.futures import ThreadPoolExecutor
+from itertools import product
+
 import msgspec
 import pytest
 
@@ -196,3 +199,18 @@ def test_openapi_lists_every_call(service):
     paths = service.http.get(f"{service.server.url}/openapi.json").json()["paths"]
     calls = {path.removeprefix("/v1/namespaces/{namespace}/sinks/{name}") for path in paths}
     assert calls == {"", "/messages", "/batches", "/resume", "/dead-letters", "/dead-letters/redrive", "/v1/sinks"}
+
+
+def test_of_many_racing_payloads_under_one_id_only_the_accepted_one_is_delivered(new_sink, receiver):
+    sink = new_sink()
+
+    def publish(attempt):
+        payload = b"%d:%d" % attempt
+        return payload, sink.publish(payload, {"Idempotency-Key": str(attempt[0])})["status"]
+
+    with ThreadPoolExecutor(8) as threads:
+        receipts = list(threads.map(publish, product(range(25), range(8))))
+    accepted = [payload for payload, status in receipts if status == "accepted"]
+    sink.drained()
+    assert len(accepted) == 25
+    assert sorted(receiver.bodies) == sorted(accepted)

@@ -140,3 +140,17 @@ def test_a_receiver_that_is_down_gets_only_probes(new_sink, receiver):
     assert len(set(receiver.bodies)) < 100
     receiver.script(200)
     assert sink.drained()["acknowledgedThrough"] == 200
+
+
+def test_the_lag_grows_with_the_oldest_message_and_ends_with_it(new_sink):
+    def gauge(name):
+        return sum(sample.value for sample in sink.samples(f"semel_sink_{name}"))
+
+    sink = new_sink(suspend=True)
+    sink.publish()
+    wait_until(lambda: gauge("lag_seconds") > 0.5)
+    sink.publish()
+    wait_until(lambda: gauge("backlog_messages") == 2)
+    assert sink.status()["lagSeconds"] >= gauge("lag_seconds") > 0.5
+    sink.save(suspend=False)
+    wait_until(lambda: gauge("lag_seconds") == gauge("backlog_bytes") == 0)

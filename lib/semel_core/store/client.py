@@ -17,7 +17,7 @@ TARGET_BATCH_BYTES = 2**20
 BULKY_BYTES = 32 * 2**10  # larger or slow operations have their own lane, and hold up no claim or renewal
 DEFERRED_BYTES = TARGET_BATCH_BYTES // 8  # large replays come a few at a time, and are never all in memory
 BATCH_SECONDS = 5.0  # for a batch and its resends
-RESEND_PAUSES_SECONDS = (0.0, 0.05, 0.2, 0.5)  # enough to get past a store replica that is going away
+RESEND_PAUSES_SECONDS = (0.0, 0.005, 0.01, 0.02, 0.04, 0.08, 0.2, 0.4)  # gets past a replica that is going away
 MAX_ANSWER_BYTES = 4 * MAX_BATCH_BYTES
 
 _encode = msgspec.msgpack.Encoder().encode
@@ -50,36 +50,58 @@ class StoreClient:
         self._pool.close()
 
     async def _send(self, operations: list[Operation[Any]]) -> list[Any]:
-        content, resent = await self._post(_encode(operations))
-        results: list[Any] = _decode(content)
-        for index, result in enumerate(results):
+        tries = _Tries()
+        results = await self._post(operations, tries)
+        while again := [n for n, result in enumerate(results) if type(result) is Failure and result.interrupted]:
+            if not await tries.pause():
+                break
+            tries.resent = True
+            try:
+                for n, result in zip(again, await self._post([operations[n] for n in again], tries), strict=True):
+                    results[n] = result
+            except StoreUnavailable:
+                break
+        for n, result in enumerate(results):
             if type(result) is Failure:
-                results[index] = StoreUnavailable(result.detail)
+                results[n] = StoreUnavailable(result.detail)
             elif type(result) is Deferred:
-                results[index] = Resend(DEFERRED_BYTES)
-        if resent:
-            return [ResentVerdict(r.outcome, r.status, r.response) if type(r) is Verdict else r for r in results]
+                results[n] = Resend(DEFERRED_BYTES)
         return results
 
-    async def _post(self, body: bytes) -> tuple[bytes, bool]:
-        """The answer, and whether an unanswered copy of the batch went out before."""
-        loop = asyncio.get_running_loop()
-        deadline = loop.time() + BATCH_SECONDS
-        token = self._token()
+    async def _post(self, operations: list[Operation[Any]], tries: "_Tries") -> list[Any]:
+        body, token = _encode(operations), self._token()
         headers = [*self._headers, (b"authorization", f"Bearer {token}".encode())] if token else self._headers
-        pauses = iter(RESEND_PAUSES_SECONDS)
-        resent = False
         while True:
             try:
-                with await self._pool.request(b"POST", BATCH_PATH.encode(), headers, body, deadline=deadline) as answer:
+                request = self._pool.request(b"POST", BATCH_PATH.encode(), headers, body, deadline=tries.deadline)
+                with await request as answer:
                     content, _ = await answer.read(MAX_ANSWER_BYTES)
             except HttpError as error:
-                pause = next(pauses, None)
-                if pause is None or loop.time() + pause >= deadline:
-                    raise StoreUnavailable(f"the store cannot be reached: {error}") from error
-                resent |= isinstance(error, OutcomeUnknown)
-                await asyncio.sleep(pause)
-                continue
+                tries.resent |= isinstance(error, OutcomeUnknown)
+                if await tries.pause():
+                    continue
+                raise StoreUnavailable(f"the store cannot be reached: {error}") from error
             if answer.status != 200:
                 raise StoreUnavailable(f"the store answered {answer.status}: {content[:500].decode(errors='replace')}")
-            return content, resent
+            results = _decode(content)
+            if tries.resent:
+                return [ResentVerdict(r.outcome, r.status, r.response) if type(r) is Verdict else r for r in results]
+            return results
+
+
+class _Tries:
+    """What is left of one batch's resends."""
+
+    def __init__(self) -> None:
+        self.resent = False  # an unanswered copy has gone out, and may yet land
+        self._loop = asyncio.get_running_loop()
+        self.deadline = self._loop.time() + BATCH_SECONDS
+        self._pauses = iter(RESEND_PAUSES_SECONDS)
+
+    async def pause(self) -> bool:
+        """Wait for the next try, or say that there is none."""
+        seconds = next(self._pauses, None)
+        if seconds is None or self._loop.time() + seconds >= self.deadline:
+            return False
+        await asyncio.sleep(seconds)
+        return True

@@ -33,6 +33,7 @@ class Failure(Result):
     """This operation may or may not have taken effect; the rest of the batch is not affected."""
 
     detail: str
+    interrupted: bool = False  # the connection to Redis broke, so the operation is worth sending again at once
 
 
 class Deferred(Result):
