@@ -1,1 +1,17 @@
 """Semel makes HTTP side effects safe to retry."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from semel.client import AsyncSink, DeadlineExceeded, Late, Message, Receipt, Refused, SemelError, Sink
+
+__all__ = ["AsyncSink", "DeadlineExceeded", "Late", "Message", "Receipt", "Refused", "SemelError", "Sink"]
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        # The sidecar starts through this package, and must not pay for httpx.
+        if name not in __all__:
+            raise AttributeError(f"module 'semel' has no attribute {name!r}")
+        return getattr(import_module("semel.client"), name)

@@ -1,0 +1,85 @@
+"""The plans for publishing. No I/O."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from datetime import UTC
+
+import httpx
+import msgspec
+
+from semel.client.errors import CallError, Late, Refused
+from semel.client.messages import Message, Receipt, batches, stamped
+from semel.client.retrying import Plan, Post, acknowledged, moment_after
+
+_MSGPACK = {b"content-type": b"application/msgpack"}
+
+
+class _Receipts(msgspec.Struct):
+    results: list[Receipt]
+
+
+@dataclass(frozen=True)
+class Publisher:
+    timeout: float
+    deadline: float | None
+    payload_column: str
+    sink_may_be_new: bool
+
+    def one(self, message: Message, content_type: str | None) -> Plan[Receipt]:
+        message = stamped(message)
+        given = {
+            b"idempotency-key": message.id,
+            b"ordering-key": message.ordering_key,
+            b"first-sent-at": message.first_sent_at and message.first_sent_at.astimezone(UTC).isoformat(),
+            b"content-type": content_type,
+        }
+        headers = {name: value.encode() for name, value in given.items() if value}
+        body = message.payload.encode() if isinstance(message.payload, str) else message.payload
+        try:
+            response = yield from self._post("/messages", body, headers, moment_after(self.deadline))
+        except CallError as error:
+            error.unconfirmed = [message]
+            raise
+        return msgspec.json.decode(response.content, type=Receipt)
+
+    def many(self, messages: Iterable[Message | bytes | str]) -> Plan[list[Receipt]]:
+        if isinstance(messages, bytes | str):
+            raise TypeError("publish_many takes an iterable of messages: use publish for one")
+        receipts: list[Receipt] = []
+        until = moment_after(self.deadline)
+        for unstamped in batches(messages):
+            batch, start = list(map(stamped, unstamped)), len(receipts)
+            try:
+                yield from self._batch(batch, receipts, until)
+            except CallError as error:
+                error.receipts, error.unconfirmed = receipts, batch[len(receipts) - start :]
+                raise
+        return receipts
+
+    def _batch(self, batch: list[Message], receipts: list[Receipt], until: float) -> Plan[None]:
+        rows = [
+            {self.payload_column: m.payload, "id": m.id, "orderingKey": m.ordering_key, "firstSentAt": m.first_sent_at}
+            for m in batch
+        ]
+        try:
+            response = yield from self._post("/batches", msgspec.msgpack.encode(rows), _MSGPACK, until)
+        except Refused as error:
+            if error.code == "batch-invalid":
+                error.add_note(f"payload_column is {self.payload_column!r}: it must be the sink's payloadColumn")
+            if error.status != httpx.codes.REQUEST_ENTITY_TOO_LARGE or len(batch) == 1:
+                raise
+            # The sink's whole backlog, or a proxy's limit, is smaller than this batch.
+            yield from self._batch(batch[: len(batch) // 2], receipts, until)
+            yield from self._batch(batch[len(batch) // 2 :], receipts, until)
+            return
+        results = msgspec.json.decode(response.content, type=_Receipts).results
+        receipts += results
+        if late := [message.id for message, receipt in zip(batch, results, strict=True) if receipt.status == "late"]:
+            detail = (
+                f"{len(late)} of the messages, first {late[0]!r}, were first sent before the sink's deduplication "
+                "window. They were not published now, but may have been then. `receipts` shows which."
+            )
+            raise Late(httpx.codes.UNPROCESSABLE_ENTITY.value, "late", detail)
+
+    def _post(self, path: str, body: bytes, headers: Mapping[bytes, bytes], until: float) -> Plan[httpx.Response]:
+        return acknowledged(Post(path, body, headers, self.timeout), until, sink_may_be_new=self.sink_may_be_new)

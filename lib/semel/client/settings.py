@@ -1,0 +1,52 @@
+"""Where a client calls: from its arguments, or from the variables in the operator's Secret."""
+
+import os
+import re
+import ssl
+from typing import Any, Literal, NamedTuple
+
+import httpx
+
+_RESOURCE = re.compile(r"[a-z0-9-]{1,63}/[a-z0-9][a-z0-9.-]{0,252}")
+_TOKEN = re.compile(r"semel1\.(?:admin|(?P<kind>sink|policy)/(?P<resource>[a-z0-9./-]+))\.[0-9a-f]+")
+_VARIABLES = {"sink": "SEMEL_SINK", "policy": "SEMEL_STORE"}
+_COLLECTIONS = {"sink": "sinks", "policy": "policies"}
+
+
+class Endpoint(NamedTuple):
+    url: str  # of the resource
+    token: str
+    named_by_token: bool
+
+    def http_options(self) -> dict[str, Any]:
+        headers = {"authorization": f"Bearer {self.token}"} if self.token else {}
+        # A pod's HTTP_PROXY is for leaving the cluster, and should not see tokens.
+        return {"base_url": self.url, "headers": headers, "trust_env": False, "verify": ssl.create_default_context()}
+
+
+def find_endpoint(kind: Literal["sink", "policy"], name: str | None, url: str | None, token: str | None) -> Endpoint:
+    prefix = _VARIABLES[kind]
+    url = (url or os.environ.get(f"{prefix}_URL", "")).strip()
+    token = (os.environ.get(f"{prefix}_TOKEN", "") if token is None else token).strip()
+    if not url.lower().startswith(("http://", "https://")) or not httpx.URL(url).host:
+        raise ValueError(f"give url= or set {prefix}_URL to an http or https URL; the Secret NAME-semel-{kind} has it")
+    own = _resource_of(token, kind)
+    if not (name := name or own):
+        raise ValueError(f"give the {kind}'s name, or set {prefix}_TOKEN to the {kind}'s own token, which names it")
+    resource = name if "/" in name else f"{own.partition('/')[0] or 'default'}/{name}"
+    if not _RESOURCE.fullmatch(resource):
+        raise ValueError(f"{name!r} is not a {kind}'s NAME or NAMESPACE/NAME")
+    if own and own != resource:
+        raise ValueError(f"the token is for the {kind} {own}, not {resource}")
+    namespace, _, name = resource.partition("/")
+    return Endpoint(f"{url.rstrip('/')}/v1/namespaces/{namespace}/{_COLLECTIONS[kind]}/{name}", token, bool(own))
+
+
+def _resource_of(token: str, kind: str) -> str:
+    if not token:
+        return ""
+    if not (parts := _TOKEN.fullmatch(token)):
+        raise ValueError("the token is not one of Semel's, which begin with `semel1.`")
+    if parts["kind"] not in (None, kind):
+        raise ValueError(f"the token is a {parts['kind']}'s, and a {kind}'s is needed")
+    return parts["resource"] or ""

@@ -1,0 +1,101 @@
+"""A producer's handle on an HttpSink."""
+
+from collections.abc import Iterable
+from datetime import datetime
+from typing import Generic, Self, TypeVar
+
+import httpx
+
+from semel.client.driving import drive, drive_async
+from semel.client.messages import Message, Receipt
+from semel.client.publishing import Publisher
+from semel.client.retrying import TIMEOUT_SECONDS
+from semel.client.settings import find_endpoint
+
+Http = TypeVar("Http", httpx.Client, httpx.AsyncClient)
+
+
+class _Sink(Generic[Http]):
+    _http_type: type[Http]
+
+    def __init__(
+        self,
+        name: str | None = None,
+        *,
+        url: str | None = None,
+        token: str | None = None,
+        timeout: float = TIMEOUT_SECONDS,
+        deadline: float | None = None,
+        payload_column: str = "payload",
+    ) -> None:
+        """`url` and `token` default to SEMEL_SINK_URL and SEMEL_SINK_TOKEN, and `name` to the token's sink.
+
+        `timeout` is the seconds for one try, and `deadline` for a whole call; without one, a call retries for ever.
+        """
+        endpoint = find_endpoint("sink", name, url, token)
+        self._publisher = Publisher(timeout, deadline, payload_column, sink_may_be_new=endpoint.named_by_token)
+        self._http: Http = self._http_type(**endpoint.http_options())
+
+
+class Sink(_Sink[httpx.Client]):
+    """Publishes to one sink. Threads may share it."""
+
+    _http_type = httpx.Client
+
+    def publish(
+        self,
+        payload: bytes | str,
+        *,
+        id: str | None = None,
+        ordering_key: str | None = None,
+        content_type: str | None = None,
+        first_sent_at: datetime | None = None,
+    ) -> Receipt:
+        """Return once the message is durable."""
+        message = Message(payload, id=id, ordering_key=ordering_key, first_sent_at=first_sent_at)
+        return drive(self._http, self._publisher.one(message, content_type))
+
+    def publish_many(self, messages: Iterable[Message | bytes | str]) -> list[Receipt]:
+        """Publish in order, a batch at a time, and return a receipt for each message once all are durable."""
+        return drive(self._http, self._publisher.many(messages))
+
+    def close(self) -> None:
+        self._http.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+class AsyncSink(_Sink[httpx.AsyncClient]):
+    """`Sink` for asyncio. Tasks may share it."""
+
+    _http_type = httpx.AsyncClient
+
+    async def publish(
+        self,
+        payload: bytes | str,
+        *,
+        id: str | None = None,
+        ordering_key: str | None = None,
+        content_type: str | None = None,
+        first_sent_at: datetime | None = None,
+    ) -> Receipt:
+        """Return once the message is durable."""
+        message = Message(payload, id=id, ordering_key=ordering_key, first_sent_at=first_sent_at)
+        return await drive_async(self._http, self._publisher.one(message, content_type))
+
+    async def publish_many(self, messages: Iterable[Message | bytes | str]) -> list[Receipt]:
+        """Publish in order, a batch at a time, and return a receipt for each message once all are durable."""
+        return await drive_async(self._http, self._publisher.many(messages))
+
+    async def close(self) -> None:
+        await self._http.aclose()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
