@@ -22,9 +22,9 @@ RECORDS = "records"
 
 
 class Store:
-    def __init__(self, backend: Backend) -> None:
+    def __init__(self, backend: Backend, filters: bool = True) -> None:
         self._backend = backend
-        self._catalogs = Catalogs(backend)
+        self.catalogs = Catalogs(backend, filters)
         self._handlers: dict[type, Callable[[Backend, Any], Awaitable[Result]]] = {
             queues.Exchange: delivery.exchange,
             queues.Retime: delivery.retime,
@@ -58,14 +58,14 @@ class Store:
             if isinstance(first, RecordOperation):
                 return await records.apply(self._backend, group)
             if isinstance(first, queues.Publish):
-                return await publishing.publish(self._backend, self._catalogs, group)
+                return await publishing.publish(self._backend, self.catalogs, group)
             return [await self._handlers[type(first)](self._backend, first)]
         except BackendError as error:
             FAILURES.inc(len(group))
-            return [Failure(str(error))] * len(group)
+            return [Failure(str(error), error.interrupted)] * len(group)
 
     async def _tidy(self, _: Backend, operation: queues.Tidy) -> queues.Done:
-        await self._catalogs.tidy(operation.resource, operation.window_ms)
+        await self.catalogs.tidy(operation.resource, operation.window_ms)
         return queues.Done()
 
 

@@ -17,5 +17,9 @@ def queue_keys(sink: str) -> tuple[str, ...]:
     return tuple(sink_key(sink, part) for part in QUEUE_PARTS)
 
 
+def shard_prefix(sink: str, bucket: int) -> str:
+    return sink_key(sink, f"ids:{bucket}:")
+
+
 def shard_key(sink: str, bucket: int, shard: int) -> str:
-    return sink_key(sink, f"ids:{bucket}:{shard}")
+    return f"{shard_prefix(sink, bucket)}{shard}"

@@ -18,9 +18,11 @@ async def run(
     root_key_file: Path | None,
     stop: asyncio.Event,
     redis_password: str | None = None,
+    filters: bool = True,
 ) -> None:
     access = Access(root_key_file, loopback=listen.is_loopback)
     backend = Backend(redis_url, redis_password)
+    store = Store(backend, filters)
 
     async def ready() -> bool:
         return backend.ready
@@ -28,8 +30,9 @@ async def run(
     try:
         await backend.check()
         await beside(
-            serve(Api(Store(backend), access), listen, stop=stop, ready=ready, config=dict),
+            serve(Api(store, access), listen, stop=stop, ready=ready, config=dict),
             backend.watch(),
+            store.catalogs.keep_filters(),
             access.follow_key_file(),
         )
     finally:

@@ -30,6 +30,9 @@ def store(
     port: Port = STORE_PORT,
     admin_port: AdminPort = None,
     root_key_file: RootKeyFile = None,
+    no_filters: Annotated[
+        bool, flag("--no-filters", "Build no Bloom filters: less memory here, more work for Redis, the same results.")
+    ] = False,
     log_level: LogLevel = "info",
 ) -> None:
     """Keep key records and message queues in Redis, for gateways and sinks."""
@@ -40,7 +43,12 @@ def store(
     listen = Listen(host, port, admin_port)
     run_until_signal(
         lambda stop: run(
-            redis_url=redis, redis_password=redis_password, listen=listen, root_key_file=root_key_file, stop=stop
+            redis_url=redis,
+            redis_password=redis_password,
+            listen=listen,
+            root_key_file=root_key_file,
+            filters=not no_filters,
+            stop=stop,
         ),
         log_level,
     )

@@ -28,6 +28,9 @@ class Bucket(msgspec.Struct, frozen=True):
     def capacity(self) -> int:
         return self.shards * IDS_PER_SHARD
 
+    def shards_in_steps(self, step: int) -> list[range]:
+        return [range(start, min(start + step, self.shards)) for start in range(0, self.shards, step)]
+
 
 class Layout(msgspec.Struct, frozen=True):
     format: int
@@ -38,10 +41,6 @@ class Layout(msgspec.Struct, frozen=True):
     opened_age: int
     buckets: tuple[Bucket, ...]  # the open one first
     garbage: tuple[Bucket, ...] = ()  # collected, with shards still to delete
-
-    def shards_to_probe(self, message_id: bytes) -> list[tuple[int, int]]:
-        spread = int.from_bytes(message_id[:4])
-        return [(bucket.number, spread % bucket.shards) for bucket in self.buckets]
 
 
 def first_layout(now: int, window: int, token: str) -> Layout:

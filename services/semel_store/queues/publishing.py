@@ -1,21 +1,17 @@
 """Publishing: a batch's publishes to one sink share scripts, and a large one is spread over several."""
 
-import struct
 from collections.abc import Iterator
 from typing import Any
 
+from msgspec.msgpack import encode
+
 from semel_core.store.queues import MAX_SCRIPT_ROWS, Publish, Published, Row, stored_size
-from semel_store.backend import Argument, Backend, BackendError, Script
+from semel_store.backend import Argument, Backend, Script
 from semel_store.catalog import Catalogs
-from semel_store.catalog.layout import Layout
-from semel_store.keys import queue_keys, shard_key, sink_key
+from semel_store.keys import queue_keys
 
-PUBLISH = Script("queues/queue.lua", "queues/publish.lua")
+PUBLISH = Script("queues/queue.lua", "catalog/ids.lua", "queues/publish.lua")
 TARGET_SCRIPT_BYTES = 2**20
-MAX_TRIES = 8  # a try is lost only to a change of the catalog's shape, and those are far apart
-
-_head = struct.Struct(">16sQQB").pack
-_place = struct.Struct(">I").pack
 
 # A row, and for the first row of a publish the bytes of all its rows.
 Entry = tuple[Row, int]
@@ -55,28 +51,17 @@ def _scripts_worth(operations: list[Publish]) -> Iterator[tuple[list[Entry], int
 
 
 async def _run(backend: Backend, catalogs: Catalogs, op: Publish, entries: list[Entry], size: int, needed: int) -> Any:
-    remembers = any(row.remember for row, _ in entries)
-    for _ in range(MAX_TRIES):
-        layout = await catalogs.layout(op.resource, op.window_ms) if remembers else None
-        keys, rows = _pack(op.resource, layout, entries)
-        terms: list[Argument] = [layout.shape if layout else "", int(backend.admits_publishes), op.max_backlog_bytes]
-        if reply := await backend.run(PUBLISH, keys, [*terms, needed, *rows], size):
-            return reply
-        catalogs.forget(op.resource)
-    raise BackendError("the catalog kept changing under this publish")
-
-
-def _pack(sink: str, layout: Layout | None, entries: list[Entry]) -> tuple[list[str], list[bytes]]:
-    keys = [*queue_keys(sink), sink_key(sink, "catalog")]
-    places: dict[tuple[int, int], bytes] = {}
-    args: list[bytes] = []
-    for row, publish_bytes in entries:
-        shards = layout.shards_to_probe(row.id) if layout and row.remember else []
-        head = _head(row.id, row.first_sent_at, publish_bytes, len(row.ordering_key)) + row.ordering_key
-        for shard in shards:
-            if shard not in places:
-                keys.append(shard_key(sink, *shard))
-                places[shard] = _place(len(keys))
-            head += places[shard]
-        args += head, row.envelope
-    return keys, args
+    rows = [row for row, _ in entries]
+    args: list[Argument] = [int(backend.admits_publishes), op.max_backlog_bytes, needed]
+    args.append(encode([row.first_sent_at for row in rows]) + encode([publish_bytes for _, publish_bytes in entries]))
+    args += [row.id for row in rows]
+    args += [row.ordering_key for row in rows]
+    args += [row.envelope for row in rows]
+    keys = queue_keys(op.resource)
+    numbers = [number for number, row in enumerate(rows, 1) if row.remember]
+    if not numbers:
+        return await backend.run(PUBLISH, keys, args, size)
+    ids = [row.id for row in rows if row.remember]
+    return await catalogs.run(
+        PUBLISH, keys, args, sink=op.resource, window_ms=op.window_ms, ids=ids, rows=numbers, size=size
+    )

@@ -1,0 +1,24 @@
+-- Looks ids up in a catalog and remembers them, by a plan from `probes.py`. A row is a place in the list of ids.
+
+-- Returns the watermark, the rows whose ids are known, and the open bucket's shard for each row that takes part.
+-- Returns nil if the plan was made from an outdated shape, or the open bucket is full.
+local function look_up(catalog, plan, ids)
+  local shape, rows, places = cmsgpack.unpack(plan)
+  local stored = call('HMGET', catalog, 'shape', 'watermark', 'room')
+  if stored[1] ~= shape or tonumber(stored[3]) <= 0 then return nil end
+  local keys, known, homes = KEYS, {}, {}
+  for at = 1, #rows do
+    local row, shard = rows[at], keys[places[at]]
+    if not homes[row] then homes[row] = shard end
+    if not known[row] then known[row] = call('HEXISTS', shard, ids[row]) == 1 end
+  end
+  return tonumber(stored[2]), known, homes
+end
+
+local function remember(catalog, rows, ids, homes)
+  for at = 1, #rows do
+    local row = rows[at]
+    call('HSET', homes[row], ids[row], '')
+  end
+  if #rows > 0 then call('HINCRBY', catalog, 'room', -#rows) end
+end

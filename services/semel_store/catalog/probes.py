@@ -1,0 +1,45 @@
+"""Which shards a script must look in for which ids, packed for `ids.lua`. No I/O.
+
+This runs for every id, so it goes a bucket at a time, in loops that stay in C where they can.
+"""
+
+import struct
+from collections.abc import Sequence
+from itertools import compress, count, repeat
+from operator import contains
+
+from msgspec.msgpack import encode
+from prometheus_client import Counter
+
+from semel_store.catalog.filters import Filters
+from semel_store.catalog.layout import Layout
+from semel_store.keys import shard_prefix
+
+LOOKUPS = Counter("semel_store_catalog_lookups", "Ids that were looked up in a catalog.")
+PROBES = Counter("semel_store_catalog_probes", "Buckets that Redis was asked to look in for those ids.")
+
+_spreads = struct.Struct(">I12x").iter_unpack  # an id's first four bytes choose its shard
+
+
+def plan_probes(
+    sink: str, layout: Layout, filters: Filters, ids: Sequence[bytes], rows: Sequence[int], keys: list[str]
+) -> bytes:
+    """The plan for `ids`, which the script numbers as `rows`. Adds the shards to the script's `keys`, each once."""
+    spreads = [spread for (spread,) in _spreads(b"".join(ids))]
+    everyone = range(len(ids))
+    probed_rows: list[int] = []
+    places: list[int] = []
+    for bucket in layout.buckets:
+        bloom = filters.of(sink, bucket)
+        suspects = everyone if bloom is None else list(compress(everyone, map(contains, repeat(bloom), ids)))
+        if not suspects:
+            continue
+        prefix, width = shard_prefix(sink, bucket.number), bucket.shards
+        shards = [spreads[index] % width for index in suspects]
+        place_of = dict(zip(dict.fromkeys(shards), count(len(keys) + 1)))
+        keys += [f"{prefix}{shard}" for shard in place_of]
+        places += map(place_of.__getitem__, shards)
+        probed_rows += rows if bloom is None else map(rows.__getitem__, suspects)
+    LOOKUPS.inc(len(ids))
+    PROBES.inc(len(places))
+    return encode(layout.shape) + encode(probed_rows) + encode(places)
