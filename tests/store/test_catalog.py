@@ -1,3 +1,4 @@
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -49,8 +50,25 @@ def test_a_step_of_the_clock_forgets_nothing_within_the_window(gaps, step_at, st
         before, layout = layout, tick(layout, true_time + (step_days * DAY_MS if index >= step_at else 0))
         sealed_at[before.buckets[0].number] = true_time
         assert layout.buckets[0].number >= before.buckets[0].number
-        assert layout.watermark >= before.watermark
+        assert layout.watermark >= before.watermark or not before.garbage
         assert all(true_time - sealed_at[bucket.number] >= DAY_MS for bucket in layout.garbage)
+
+
+@pytest.mark.parametrize("error", [-400 * DAY_MS, -3 * SPAN, 3 * SPAN, 400 * DAY_MS])
+@pytest.mark.parametrize("wrong_hours", [range(1), range(30, 50), range(30, 90, 2)], ids=["first", "long", "flapping"])
+def test_a_clock_that_was_wrong_leaves_no_trace(error, wrong_hours):
+    def clock(true_time):
+        return true_time + (error if (true_time - START) // SPAN in wrong_hours else 0)
+
+    layout, last_id_at = first_layout(clock(START), DAY_MS, "first"), {}
+    for true_time in range(START, START + 200 * SPAN, SPAN // 4):
+        last_id_at[layout.buckets[0].number] = true_time
+        layout = tick(layout, clock(true_time))
+        forgotten = max((last_id_at[bucket.number] for bucket in layout.garbage), default=0)
+        assert forgotten <= true_time - DAY_MS
+        assert forgotten < layout.watermark
+        assert layout.watermark <= true_time - DAY_MS or clock(true_time) != true_time
+    assert (len(layout.buckets), layout.watermark) == (26, true_time - DAY_MS)
 
 
 async def test_an_id_is_forgotten_after_its_window_and_its_shard_deleted(queue, raw):

@@ -22,7 +22,7 @@ class Bucket(msgspec.Struct, frozen=True):
     seal: str = ""  # random, so that a bucket sealed again after a failover is told from what it was
     ids: int = 0  # this and the rest are set by the seal
     sealed_age: int = 0
-    sealed_at: int = 0
+    sealed_at: int = 0  # at the latest
 
     @property
     def capacity(self) -> int:
@@ -30,6 +30,14 @@ class Bucket(msgspec.Struct, frozen=True):
 
     def shards_in_steps(self, step: int) -> list[range]:
         return [range(start, min(start + step, self.shards)) for start in range(0, self.shards, step)]
+
+
+class Period(msgspec.Struct, frozen=True):
+    """The least and the most that Redis's clock was ahead of the catalog's age, for a window or so."""
+
+    began_age: int
+    least: int
+    most: int
 
 
 class Layout(msgspec.Struct, frozen=True):
@@ -41,40 +49,61 @@ class Layout(msgspec.Struct, frozen=True):
     opened_age: int
     buckets: tuple[Bucket, ...]  # the open one first
     garbage: tuple[Bucket, ...] = ()  # collected, with shards still to delete
+    periods: tuple[Period, ...] = ()  # the current one, and the one before
 
 
 def first_layout(now: int, window: int, token: str) -> Layout:
-    return Layout(FORMAT, token, 0, now, now - window, 0, (Bucket(0, MIN_SHARDS),))
+    return Layout(FORMAT, token, 0, now, now - window, 0, (Bucket(0, MIN_SHARDS),), periods=(Period(0, now, now),))
 
 
 def advance(layout: Layout, *, room: int, now: int, window: int, token: str) -> Layout:
     """The layout at `now`, given the room left in the open bucket."""
     span = bucket_span(window)
-    # A long gap may be a step of the clock. It counts for one bucket's span, and ids stay longer if it was real.
-    step = min(max(now - layout.seen_at, 0), span)
-    age = layout.age + step
+    # A long gap may be a step of the clock. It counts for nothing, and ids stay longer if it was real.
+    gap = now - layout.seen_at
+    age = layout.age + (gap if 0 <= gap <= span else 0)
+    # If the clock was right at any time in the last window, the true time is between these two.
+    periods = _with_reading(layout.periods, age, now - age, length=window + span)
+    earliest = age + min(period.least for period in periods)
+    latest = age + max(period.most for period in periods)
     newest, *sealed = layout.buckets
     ids = newest.capacity - room
 
     opened_age = layout.opened_age if ids else age
     if room <= 0 or (ids and age - opened_age >= span):
-        sealed.insert(0, replace(newest, seal=token, ids=ids, sealed_age=age, sealed_at=now))
+        sealed.insert(0, replace(newest, seal=token, ids=ids, sealed_age=age, sealed_at=latest))
         newest, opened_age = Bucket(newest.number + 1, _shards_after(newest, ids)), age
 
-    # One span more than the window, since one step of the clock may have aged them by that much.
-    collected = tuple(bucket for bucket in sealed if age - bucket.sealed_age >= window + span)
+    watermark = earliest - window
+    # Until an id is forgotten it may still go back, or a catalog made by a clock far ahead would call everything late.
+    if len(sealed) < newest.number:
+        watermark = max(watermark, layout.watermark)
+
+    if len(periods) == 1:  # so young that the clock may have been behind ever since it was made
+        sealed = [replace(bucket, sealed_at=latest - (age - bucket.sealed_age)) for bucket in sealed]
+    # A seal dated by a clock that was ahead would otherwise wait for that date.
+    sealed = [replace(bucket, sealed_at=latest) if bucket.sealed_at > latest else bucket for bucket in sealed]
+    # One span to spare, for a step of the clock that was too small to notice.
+    collected = tuple(b for b in sealed if age - b.sealed_age >= window + span and b.sealed_at + span <= watermark)
     buckets = (newest, *(bucket for bucket in sealed if bucket not in collected))
-    reached = max([layout.watermark + step, *(bucket.sealed_at for bucket in collected)])
     return replace(
         layout,
         shape=layout.shape if buckets == layout.buckets else token,
         age=age,
         seen_at=now,
-        watermark=max(layout.watermark, min(reached, now - window)),
+        watermark=watermark,
         opened_age=opened_age,
         buckets=buckets,
         garbage=layout.garbage + collected,
+        periods=periods,
     )
+
+
+def _with_reading(periods: tuple[Period, ...], age: int, ahead: int, *, length: int) -> tuple[Period, ...]:
+    if not periods or age - periods[0].began_age >= length:
+        return (Period(age, ahead, ahead), *periods[:1])
+    current, *before = periods
+    return (Period(current.began_age, min(current.least, ahead), max(current.most, ahead)), *before)
 
 
 def _shards_after(bucket: Bucket, ids: int) -> int:
