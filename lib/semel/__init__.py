@@ -4,9 +4,43 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from semel.client import AsyncSink, DeadlineExceeded, Late, Message, Receipt, Refused, SemelError, Sink
+    from semel.client import (
+        AlreadyDone,
+        AsyncSink,
+        ClaimLost,
+        DeadlineExceeded,
+        InFlight,
+        KeyReused,
+        Late,
+        Message,
+        Once,
+        OutcomeUnknown,
+        Receipt,
+        Refused,
+        ResultNotStored,
+        SemelError,
+        Sink,
+        once,
+    )
 
-__all__ = ["AsyncSink", "DeadlineExceeded", "Late", "Message", "Receipt", "Refused", "SemelError", "Sink"]
+__all__ = [
+    "AlreadyDone",
+    "AsyncSink",
+    "ClaimLost",
+    "DeadlineExceeded",
+    "InFlight",
+    "KeyReused",
+    "Late",
+    "Message",
+    "Once",
+    "OutcomeUnknown",
+    "Receipt",
+    "Refused",
+    "ResultNotStored",
+    "SemelError",
+    "Sink",
+    "once",
+]
 
 if not TYPE_CHECKING:
 

@@ -1,5 +1,6 @@
-"""The store's HTTP interface. Its one route carries every request of every gateway, so it is plain ASGI."""
+"""The store's front door, and the batch route, which carries every request of every gateway and so is plain ASGI."""
 
+import re
 from typing import Annotated, Any
 
 import msgspec
@@ -12,9 +13,12 @@ from semel_core.store.records import AnyRecordOperation, RecordOperation
 from semel_core.store.wire import BATCH_PATH, MAX_BATCH_BYTES, MAX_BATCH_OPERATIONS, Failure, Operation
 from semel_core.tokens import ADMIN, Access, check_subject, policy_subject
 from semel_store.batches import Store
+from semel_store.key_api import OPENAPI_PATH, key_app
 
 BODY_BUDGET_BYTES = 2 * MAX_BATCH_BYTES
+MAX_KEY_CALL_BYTES = 2**20 + 2**13  # a result of 1 MiB, like a stored response, and the fields beside it
 
+_POLICY_PATH = re.compile(r"/v1/namespaces/([^/]+)/policies/([^/]+)/")
 _Limited = msgspec.Meta(max_length=MAX_BATCH_OPERATIONS)
 _decode_valid = msgspec.msgpack.Decoder(Annotated[list[AnyRecordOperation | AnyQueueOperation], _Limited]).decode
 _decode_unchecked = msgspec.msgpack.Decoder(Annotated[list[msgspec.Raw], _Limited]).decode
@@ -27,11 +31,29 @@ class Api:
         self._store = store
         self._access = access
         self._bodies = BodyBudget(BODY_BUDGET_BYTES)
+        self._keys = key_app(store)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["path"] == OPENAPI_PATH:
+            return await self._keys(scope, receive, send)
         subject = self._access.identify(header(scope, b"authorization"))
-        if scope["path"] != BATCH_PATH or scope["method"] != "POST":
-            raise Problem(404, "not-found", "This is Semel's store. Give its address to a gateway or a sink service.")
+        if scope["path"] == BATCH_PATH and scope["method"] == "POST":
+            return await self._batch(subject, scope, receive, send)
+        if not (path := _POLICY_PATH.match(scope["path"])):
+            raise Problem(404, "not-found", f"This is Semel's store; {OPENAPI_PATH} lists its public calls.")
+        check_subject(subject, policy_subject(f"{path[1]}/{path[2]}"))
+        return await self._key_call(scope, receive, send)
+
+    async def _key_call(self, scope: Scope, receive: Receive, send: Send) -> None:
+        # FastAPI would read a body of any size.
+        async with self._bodies.read(scope, receive, MAX_KEY_CALL_BYTES) as body:
+
+            async def receive_again() -> dict[str, Any]:
+                return {"type": "http.request", "body": body}
+
+            await self._keys(scope, receive_again, send)
+
+    async def _batch(self, subject: str, scope: Scope, receive: Receive, send: Send) -> None:
         async with self._bodies.read(scope, receive, MAX_BATCH_BYTES) as body:
             operations = _parse(body)
             if subject != ADMIN:

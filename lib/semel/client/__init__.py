@@ -1,8 +1,36 @@
 """The Python client. Import its names from `semel`."""
 
-from semel.client.errors import DeadlineExceeded, Late, Refused
+from semel.client.blocks import Once, once
+from semel.client.errors import (
+    AlreadyDone,
+    ClaimLost,
+    DeadlineExceeded,
+    InFlight,
+    KeyReused,
+    Late,
+    OutcomeUnknown,
+    Refused,
+    ResultNotStored,
+)
 from semel.client.messages import Message, Receipt
 from semel.client.sinks import AsyncSink, Sink
 from semel_core.errors import SemelError
 
-__all__ = ["AsyncSink", "DeadlineExceeded", "Late", "Message", "Receipt", "Refused", "SemelError", "Sink"]
+__all__ = [
+    "AlreadyDone",
+    "AsyncSink",
+    "ClaimLost",
+    "DeadlineExceeded",
+    "InFlight",
+    "KeyReused",
+    "Late",
+    "Message",
+    "Once",
+    "OutcomeUnknown",
+    "Receipt",
+    "Refused",
+    "ResultNotStored",
+    "SemelError",
+    "Sink",
+    "once",
+]

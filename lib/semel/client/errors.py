@@ -1,6 +1,7 @@
 """What the client raises."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from semel.client.messages import Message, Receipt
 from semel_core.errors import SemelError
@@ -30,3 +31,44 @@ class Late(Refused):
 
 class DeadlineExceeded(CallError, TimeoutError):
     """The call was not acknowledged in time. It may have taken effect."""
+
+
+class AlreadyDone(SemelError):
+    """`with once(key)` did not enter its block, because the key has run. `result` is what that run stored."""
+
+    def __init__(self, key: str, result: Any) -> None:
+        super().__init__(key, result)
+        self.key, self.result = key, result
+
+    def __str__(self) -> str:
+        return f"{self.key!r} has already run: catch AlreadyDone and read its `result`, or use once(key).run(function)"
+
+
+class InFlight(Refused):
+    """Another process still held the key when `wait` was over."""
+
+
+class OutcomeUnknown(Refused):
+    """An earlier run of the key raised or was killed, and may have had its effect."""
+
+
+class KeyReused(Refused):
+    """The key was used with another fingerprint."""
+
+
+class ResultNotStored(Refused):
+    """The key has run, but its result was too large or not JSON."""
+
+
+class ClaimLost(Refused):
+    """The block ran, but its key had been freed or taken over meanwhile, so its result was not stored."""
+
+
+REFUSALS: dict[str, type[Refused]] = {
+    "late": Late,
+    "request-in-flight": InFlight,
+    "outcome-unknown": OutcomeUnknown,
+    "key-reused": KeyReused,
+    "response-not-stored": ResultNotStored,
+    "claim-lost": ClaimLost,
+}

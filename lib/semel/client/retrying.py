@@ -11,7 +11,7 @@ from typing import NamedTuple, TypeVar
 
 import httpx
 
-from semel.client.errors import DeadlineExceeded, Late, Refused
+from semel.client.errors import REFUSALS, DeadlineExceeded, Refused
 
 log = logging.getLogger("semel")
 
@@ -62,7 +62,7 @@ def acknowledged(post: Post, until: float, *, sink_may_be_new: bool = False) -> 
         if isinstance(reply, httpx.Response):
             if reply.is_success:
                 return reply
-            cause = _refusal(reply)
+            cause = refusal(reply)
             awaited = cause.code == "sink-not-found" and time.monotonic() < new_until
             if cause.status not in PASSING_STATUSES and not awaited:
                 raise cause
@@ -77,13 +77,13 @@ def acknowledged(post: Post, until: float, *, sink_may_be_new: bool = False) -> 
         yield Pause(pause)
 
 
-def _refusal(response: httpx.Response) -> Refused:
+def refusal(response: httpx.Response) -> Refused:
     try:
         problem = response.json()
         code, detail = problem["code"], problem["detail"]
     except (ValueError, KeyError, TypeError):
         code, detail = "", response.text[:MAX_DETAIL_CHARACTERS]
-    return (Late if code == "late" else Refused)(response.status_code, code, detail)
+    return REFUSALS.get(code, Refused)(response.status_code, code, detail)
 
 
 def _retry_after(value: str) -> float:

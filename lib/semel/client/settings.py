@@ -3,6 +3,7 @@
 import os
 import re
 import ssl
+from functools import cache
 from typing import Any, Literal, NamedTuple
 
 import httpx
@@ -21,7 +22,13 @@ class Endpoint(NamedTuple):
     def http_options(self) -> dict[str, Any]:
         headers = {"authorization": f"Bearer {self.token}"} if self.token else {}
         # A pod's HTTP_PROXY is for leaving the cluster, and should not see tokens.
-        return {"base_url": self.url, "headers": headers, "trust_env": False, "verify": ssl.create_default_context()}
+        return {"base_url": self.url, "headers": headers, "trust_env": False, "verify": _tls()}
+
+
+@cache
+def _tls() -> ssl.SSLContext:
+    """Loading the authorities takes longer than a call does."""
+    return ssl.create_default_context()
 
 
 def find_endpoint(kind: Literal["sink", "policy"], name: str | None, url: str | None, token: str | None) -> Endpoint:

@@ -1,0 +1,109 @@
+"""The public JSON API for key records. The front door has checked the token and the body's size."""
+
+from typing import Annotated, Any, cast
+
+from fastapi import APIRouter, Depends, FastAPI, Path, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.security import HTTPBearer
+from starlette.exceptions import HTTPException
+
+from semel_core.problems import Problem, render_problem
+from semel_core.store import records
+from semel_core.store.wire import Failure, Operation, R
+from semel_store.batches import Store
+from semel_store.key_calls import (
+    ClaimCall,
+    Claimed,
+    CompleteCall,
+    Completed,
+    KeyCall,
+    RenewCall,
+    claim_answer,
+    claim_lost,
+)
+
+OPENAPI_PATH = "/openapi.json"
+KEYS_PATH = "/v1/namespaces/{namespace}/policies/{name}/keys"
+
+_PROBLEMS: dict[int | str, dict[str, Any]] = {
+    "default": {"description": "A problem", "content": {"application/problem+json": {}}}
+}
+_COMPLETED: dict[int | str, dict[str, Any]] = {200: {"model": Completed, "description": "Do not do the work again"}}
+
+
+async def _policy(
+    namespace: Annotated[str, Path(pattern=r"^[a-z0-9-]{1,63}$")],
+    name: Annotated[str, Path(pattern=r"^[a-z0-9.-]{1,253}$")],
+) -> str:
+    return f"{namespace}/{name}"
+
+
+Policy = Annotated[str, Depends(_policy)]
+
+
+def key_app(store: Store) -> FastAPI:
+    routes = APIRouter(prefix=KEYS_PATH, dependencies=[Depends(HTTPBearer(auto_error=False))], responses=_PROBLEMS)
+
+    async def run(operation: Operation[R]) -> R:
+        [result] = await store.run([operation])
+        if isinstance(result, Failure):
+            detail = f"The call may or may not have taken effect: send it again. Cause: {result.detail}"
+            raise Problem(503, "store-unavailable", detail, retry_after=1)
+        return cast(R, result)
+
+    async def run_as_owner(operation: Operation[records.Held]) -> None:
+        if not (await run(operation)).held:
+            raise claim_lost()
+
+    @routes.post("/claim", status_code=201, response_model=Claimed, responses=_COMPLETED)
+    async def claim(policy: Policy, call: ClaimCall) -> Response:
+        """Do the work only after a 201. If you give up without an answer, release the key."""
+        status, body = claim_answer(await run(call.operation(policy)))
+        return Response(body, status, media_type="application/json")
+
+    @routes.post("/renew", status_code=204)
+    async def renew(policy: Policy, call: RenewCall) -> None:
+        """Keep the claim in flight for `leaseSeconds` from now."""
+        await run_as_owner(call.operation(policy))
+
+    @routes.post("/complete", status_code=204)
+    async def complete(policy: Policy, call: CompleteCall) -> None:
+        """Store the result, even after the lease has run out. The first result stands."""
+        await run_as_owner(call.operation(policy))
+
+    @routes.post("/abandon", status_code=204)
+    async def abandon(policy: Policy, call: KeyCall) -> None:
+        """The work failed and may have had effects: its outcome is unknown from now on."""
+        await run_as_owner(records.Abandon(*call.address(policy)))
+
+    @routes.post("/release", status_code=204)
+    async def release(policy: Policy, call: KeyCall) -> None:
+        """The work had no effect: free the key, unless it is completed or another owner's."""
+        await run(records.Release(*call.address(policy)))
+
+    app = FastAPI(title="Semel store", version="v1", openapi_url=OPENAPI_PATH, docs_url=None, redoc_url=None)
+    app.router.redirect_slashes = False
+    app.include_router(routes)
+    for kind in (Problem, HTTPException, RequestValidationError):
+        app.add_exception_handler(kind, _refuse)
+    return app
+
+
+async def _refuse(request: Request, error: Exception) -> Response:
+    allow = {}
+    match error:
+        case Problem():
+            problem = error
+        case RequestValidationError():
+            first = error.errors()[0]
+            place = ".".join(map(str, first["loc"])).encode(errors="replace").decode()
+            problem = Problem(400, "request-invalid", f"{place}: {first['msg']}.")
+        case HTTPException(status_code=400):
+            problem = Problem(400, "request-invalid", "The body is not JSON in UTF-8, or is nested too deeply.")
+        case HTTPException(status_code=405):
+            allow = dict(error.headers or {})
+            problem = Problem(405, "method-not-allowed", f"This path takes {allow['Allow']}.")
+        case _:
+            problem = Problem(404, "not-found", f"A policy has no such call; {OPENAPI_PATH} lists them.")
+    headers, body = render_problem(problem)
+    return Response(body, problem.status, {name.decode(): value.decode() for name, value in headers} | allow)
