@@ -5,11 +5,12 @@ import re
 import msgspec
 
 from semel_core.asgi import Receive, Scope, Send, header, respond
+from semel_core.json_api import OPENAPI_PATH
 from semel_core.problems import Problem, send_problem
 from semel_core.server import BodyBudget
 from semel_core.store.client import StoreClient
 from semel_core.tokens import ADMIN, Access, sink_subject
-from semel_sink.management import ALL_SINKS_PATH, OPENAPI_PATH, management_app
+from semel_sink.management import ALL_SINKS_PATH, management_app
 from semel_sink.messages import MAX_PAYLOAD_BYTES
 from semel_sink.publishing import publish
 from semel_sink.rows import MAX_BATCH_BYTES, read_message

@@ -3,22 +3,17 @@
 import asyncio
 from typing import Annotated
 
-from fastapi import APIRouter, Depends, FastAPI, Query, Request, Response
-from fastapi.exceptions import RequestValidationError
+from fastapi import APIRouter, Depends, FastAPI, Query, Request
 from fastapi.security import HTTPBearer
-from pydantic import ValidationError
-from starlette.exceptions import HTTPException
 
-from semel_core.problems import Problem, render_problem
+from semel_core.json_api import json_api
 from semel_core.server import BodyBudget
 from semel_core.store import queues
-from semel_core.store.client import StoreClient, StoreUnavailable
+from semel_core.store.client import StoreClient
 from semel_sink import views
 from semel_sink.openapi import PROBLEMS, describe_publishing, json_body
-from semel_sink.publishing import store_problem
 from semel_sink.worker import Worker
 
-OPENAPI_PATH = "/openapi.json"
 ALL_SINKS_PATH = "/v1/sinks"
 SINK_PATH = "/v1/namespaces/{namespace}/sinks/{name}"
 MAX_REDRIVE_BYTES = 128 * 2**10
@@ -87,35 +82,11 @@ def management_app(store: StoreClient, bodies: BodyBudget, workers: dict[str, Wo
             ]
         )
 
-    app = FastAPI(title="Semel sink", version="v1", openapi_url=OPENAPI_PATH, docs_url=None, redoc_url=None)
-    app.router.redirect_slashes = False
-    app.include_router(routes)
+    app = json_api("Semel sink", routes)
     app.get(ALL_SINKS_PATH, dependencies=bearer, responses=PROBLEMS)(all_sinks)
-    for kind in (Problem, StoreUnavailable, HTTPException, RequestValidationError, ValidationError):
-        app.add_exception_handler(kind, _refuse)
     describe_publishing(app, SINK_PATH)
     return app
 
 
 def _status(sink: Worker, queue: queues.QueueStatus) -> views.SinkStatus:
     return views.sink_status(queue, suspended=sink.config.dynamic.suspend, fault=sink.fault)
-
-
-async def _refuse(request: Request, error: Exception) -> Response:
-    allow = {}
-    match error:
-        case Problem():
-            problem = error
-        case StoreUnavailable():
-            problem = store_problem(error)
-        case RequestValidationError() | ValidationError():
-            first = error.errors()[0]
-            place = ".".join(map(str, first["loc"])) or "body"
-            problem = Problem(400, "request-invalid", f"{place}: {first['msg']}.")
-        case HTTPException(status_code=405):
-            allow = dict(error.headers or {})
-            problem = Problem(405, "method-not-allowed", f"This path takes {allow['Allow']}.")
-        case _:
-            problem = Problem(404, "not-found", f"A sink has no such call; {OPENAPI_PATH} lists them.")
-    headers, body = render_problem(problem)
-    return Response(body, problem.status, {name.decode(): value.decode() for name, value in headers} | allow)

@@ -4,14 +4,13 @@ from typing import Literal
 
 import msgspec
 
+from semel_core.json_api import RETRY_AFTER_SECONDS, store_problem
 from semel_core.problems import Problem
 from semel_core.store.client import StoreClient, StoreUnavailable
 from semel_core.store.queues import Admission, Publish, Published, Row, stored_size
 from semel_sink.messages import make_row, message_id, show_id
 from semel_sink.rows import Submission
 from semel_sink.worker import Worker
-
-RETRY_AFTER_SECONDS = 1
 
 Status = Literal["accepted", "duplicate", "skipped", "late"]
 _STATUSES: dict[Admission, Status] = {
@@ -72,8 +71,3 @@ async def _enqueue(store: StoreClient, worker: Worker, rows: list[Row]) -> Publi
         raise Problem(429, "backlog-full", detail, retry_after=RETRY_AFTER_SECONDS)
     worker.wake.set()
     return published
-
-
-def store_problem(error: StoreUnavailable) -> Problem:
-    detail = f"The call may or may not have taken effect: send it again, with the same ids. Cause: {error}"
-    return Problem(503, "store-unavailable", detail, retry_after=RETRY_AFTER_SECONDS)

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 import msgspec
 
 from semel_core.asgi import Receive, Scope, Send, header, respond
+from semel_core.json_api import OPENAPI_PATH
 from semel_core.problems import Problem
 from semel_core.server import BodyBudget
 from semel_core.store.queues import AnyQueueOperation
@@ -13,7 +14,7 @@ from semel_core.store.records import AnyRecordOperation, RecordOperation
 from semel_core.store.wire import BATCH_PATH, MAX_BATCH_BYTES, MAX_BATCH_OPERATIONS, Failure, Operation
 from semel_core.tokens import ADMIN, Access, check_subject, policy_subject
 from semel_store.batches import Store
-from semel_store.key_api import OPENAPI_PATH, key_app
+from semel_store.key_api import key_app
 
 BODY_BUDGET_BYTES = 2 * MAX_BATCH_BYTES
 MAX_KEY_CALL_BYTES = 2**20 + 2**13  # a result of 1 MiB, like a stored response, and the fields beside it

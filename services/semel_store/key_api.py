@@ -2,12 +2,11 @@
 
 from typing import Annotated, Any, cast
 
-from fastapi import APIRouter, Depends, FastAPI, Path, Request, Response
-from fastapi.exceptions import RequestValidationError
+from fastapi import APIRouter, Depends, FastAPI, Path, Response
 from fastapi.security import HTTPBearer
-from starlette.exceptions import HTTPException
 
-from semel_core.problems import Problem, render_problem
+from semel_core.json_api import json_api
+from semel_core.problems import Problem
 from semel_core.store import records
 from semel_core.store.wire import Failure, Operation, R
 from semel_store.batches import Store
@@ -22,7 +21,6 @@ from semel_store.key_calls import (
     claim_lost,
 )
 
-OPENAPI_PATH = "/openapi.json"
 KEYS_PATH = "/v1/namespaces/{namespace}/policies/{name}/keys"
 
 _PROBLEMS: dict[int | str, dict[str, Any]] = {
@@ -81,29 +79,4 @@ def key_app(store: Store) -> FastAPI:
         """The work had no effect: free the key, unless it is completed or another owner's."""
         await run(records.Release(*call.address(policy)))
 
-    app = FastAPI(title="Semel store", version="v1", openapi_url=OPENAPI_PATH, docs_url=None, redoc_url=None)
-    app.router.redirect_slashes = False
-    app.include_router(routes)
-    for kind in (Problem, HTTPException, RequestValidationError):
-        app.add_exception_handler(kind, _refuse)
-    return app
-
-
-async def _refuse(request: Request, error: Exception) -> Response:
-    allow = {}
-    match error:
-        case Problem():
-            problem = error
-        case RequestValidationError():
-            first = error.errors()[0]
-            place = ".".join(map(str, first["loc"])).encode(errors="replace").decode()
-            problem = Problem(400, "request-invalid", f"{place}: {first['msg']}.")
-        case HTTPException(status_code=400):
-            problem = Problem(400, "request-invalid", "The body is not JSON in UTF-8, or is nested too deeply.")
-        case HTTPException(status_code=405):
-            allow = dict(error.headers or {})
-            problem = Problem(405, "method-not-allowed", f"This path takes {allow['Allow']}.")
-        case _:
-            problem = Problem(404, "not-found", f"A policy has no such call; {OPENAPI_PATH} lists them.")
-    headers, body = render_problem(problem)
-    return Response(body, problem.status, {name.decode(): value.decode() for name, value in headers} | allow)
+    return json_api("Semel store", routes)
