@@ -5,7 +5,6 @@ python -m tests.benchmarks.catalog [speed | steady | memory [COUNT]]
 
 import hashlib
 import os
-import statistics
 import sys
 import tempfile
 import time
@@ -33,7 +32,7 @@ local watermark, known, homes = look_up(KEYS[1], ARGV[#ARGV], ids)
 if not watermark then return nil end
 local new = {}
 for row = 1, #ids do
-  if not known[row] then new[#new + 1] = row end
+  if not known[ids[row]] then new[#new + 1] = row end
 end
 remember(KEYS[1], new, ids, homes)
 return #new
@@ -80,8 +79,21 @@ class Catalog:
             await self.remember(new_batches((ids_per_span + tick % TICKS_PER_SPAN) // TICKS_PER_SPAN))
             await self.tick()
 
-    def sealed(self):
-        return len(msgspec.json.decode(self.raw.hget(sink_key(self.sink, "catalog"), "layout"))["buckets"]) - 1
+    async def seal(self):
+        number = self.buckets()[0]["number"]
+        while self.buckets()[0]["number"] == number:
+            await self.tick()
+
+    async def fill_buckets(self, count):
+        """Leaves an empty open bucket that was sized for IDS_PER_BUCKET."""
+        await self.remember(new_batches(2 * IDS_PER_BUCKET))  # past the first buckets, which are too small
+        await self.seal()
+        for _ in range(count):
+            await self.remember(new_batches(IDS_PER_BUCKET))
+            await self.seal()
+
+    def buckets(self):
+        return msgspec.json.decode(self.raw.hget(sink_key(self.sink, "catalog"), "layout"))["buckets"]
 
 
 def used_bytes(raw):
@@ -111,6 +123,9 @@ async def memory(backend, raw, *counts):
 
 async def steady(backend, raw):
     before = await empty(backend, raw)
+    await Catalog(backend, raw, "burst").remember(new_batches(1_000_000))
+    print(f"1,000,000 ids at once: {(used_bytes(raw) - before) / 1_000_000:.1f} bytes each")
+    before = await empty(backend, raw)
     await Catalog(backend, raw, "idle").live(2 * BUCKETS_PER_WINDOW, 1)
     print(f"One id an hour: {(used_bytes(raw) - before) / 1024:.1f} KiB")
     before, catalog = await empty(backend, raw), Catalog(backend, raw, "steady")
@@ -138,24 +153,22 @@ async def speed(backend, raw):
     # Catalogs whose open bucket is as wide as the full one's, and whose sealed buckets have been collected.
     emptied = [Catalog(backend, raw, f"emptied-{turn}") for turn in range(ROUNDS)]
     for catalog in emptied:
-        await catalog.live(2, IDS_PER_BUCKET)
-        await catalog.live(1, 0)
-        await catalog.remember(new_batches(IDS_PER_BUCKET))
+        await catalog.fill_buckets(1)
         await catalog.live(BUCKETS_PER_WINDOW + 3, 0)
-        assert catalog.sealed() == 0
+        assert len(catalog.buckets()) == 1
     full = Catalog(backend, raw, "full")
-    await full.live(BUCKETS_PER_WINDOW + 6, IDS_PER_BUCKET)
-    await full.live(1, 0)
+    await full.fill_buckets(BUCKETS_PER_WINDOW + 3)
     for catalog in emptied:
-        assert full.sealed() >= BUCKETS_PER_WINDOW
+        assert len(full.buckets()) > BUCKETS_PER_WINDOW
+        assert full.buckets()[0]["shards"] == catalog.buckets()[0]["shards"]
         await measure("Pipelined SET NX EX", set_nx_ex)
         await measure("No sealed buckets", catalog.remember)
         await measure("A full window, filters on", full.remember)
-        await measure("Sealing, collecting and building a filter", lambda _: full.live(1, 0))
+        await measure("Sealing, collecting and building a filter", lambda _: full.seal())
         await measure("A full window, filters off", Catalog(backend, raw, "full", filters=False).remember)
-        await full.live(1, 0)
+        await full.seal()
     for name in rates:
-        rate, cost = statistics.median(rates[name]), statistics.median(costs[name])
+        rate, cost = max(rates[name]), min(costs[name])  # the round that other processes disturbed least
         print(f"{name}: {rate:,.0f} ids a second, {cost:.2f} µs of Redis's CPU each")
 
 

@@ -11,7 +11,7 @@ from semel_store.batches import Store
 from semel_store.catalog.filters import Filters
 from semel_store.catalog.layout import IDS_PER_SHARD, MIN_SHARDS, Bucket
 from semel_store.keys import sink_key
-from tests.store.queue import DAY_MS, Queue
+from tests.store.queue import DAY_MS, Queue, row
 
 SEALED = range(MIN_SHARDS * IDS_PER_SHARD)  # fills the first bucket
 
@@ -88,3 +88,10 @@ async def test_no_filter_is_built_for_a_seal_that_redis_no_longer_has(backend, r
     await filters.match({replica.sink: replace(layout, buckets=(opened, sealed, lost))})
     assert filters.of(replica.sink, sealed) is not None
     assert filters.of(replica.sink, lost) is None
+
+
+async def test_a_sealed_id_is_a_duplicate_in_every_row_that_has_it(replica):
+    await replica.store.catalogs.build_filters()
+    published = await replica.publish(0, row("random", remember=False), "new", 0, "new")
+    duplicate, accepted = Admission.DUPLICATE, Admission.ACCEPTED
+    assert published.admissions == [duplicate, accepted, accepted, duplicate, duplicate]

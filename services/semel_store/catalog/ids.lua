@@ -1,6 +1,6 @@
 -- Looks ids up in a catalog and remembers them, by a plan from `probes.py`. A row is a place in the list of ids.
 
--- Returns the watermark, the rows whose ids are known, and the open bucket's shard for each row that takes part.
+-- Returns the watermark, the set of known ids, and the open bucket's shard for each row that takes part.
 -- Returns nil if the plan was made from an outdated shape, or the open bucket is full.
 local function look_up(catalog, plan, ids)
   local shape, rows, places = cmsgpack.unpack(plan)
@@ -9,8 +9,8 @@ local function look_up(catalog, plan, ids)
   local keys, known, homes = KEYS, {}, {}
   for at = 1, #rows do
     local row, shard = rows[at], keys[places[at]]
-    if not homes[row] then homes[row] = shard end
-    if not known[row] then known[row] = call('HEXISTS', shard, ids[row]) == 1 end
+    if not homes[row] then homes[row] = shard end -- the open bucket comes first
+    if call('HEXISTS', shard, ids[row]) == 1 then known[ids[row]] = true end
   end
   return tonumber(stored[2]), known, homes
 end

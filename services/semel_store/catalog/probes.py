@@ -1,12 +1,11 @@
 """Which shards a script must look in for which ids, packed for `ids.lua`. No I/O.
 
-This runs for every id, so it goes a bucket at a time, in loops that stay in C where they can.
+This runs for every id, so it goes a bucket at a time and calls no Python function for a row.
 """
 
 import struct
 from collections.abc import Sequence
-from itertools import compress, count, repeat
-from operator import contains
+from itertools import count
 
 from msgspec.msgpack import encode
 from prometheus_client import Counter
@@ -25,21 +24,21 @@ def plan_probes(
     sink: str, layout: Layout, filters: Filters, ids: Sequence[bytes], rows: Sequence[int], keys: list[str]
 ) -> bytes:
     """The plan for `ids`, which the script numbers as `rows`. Adds the shards to the script's `keys`, each once."""
-    spreads = [spread for (spread,) in _spreads(b"".join(ids))]
-    everyone = range(len(ids))
+    # The script reports by id, so an id that comes in several rows is probed under any one of them.
+    row_of = dict(zip(ids, rows, strict=True))
     probed_rows: list[int] = []
     places: list[int] = []
     for bucket in layout.buckets:
         bloom = filters.of(sink, bucket)
-        suspects = everyone if bloom is None else list(compress(everyone, map(contains, repeat(bloom), ids)))
+        suspects = ids if bloom is None else [one for one in ids if one in bloom]
         if not suspects:
             continue
         prefix, width = shard_prefix(sink, bucket.number), bucket.shards
-        shards = [spreads[index] % width for index in suspects]
+        shards = [spread % width for (spread,) in _spreads(b"".join(suspects))]
         place_of = dict(zip(dict.fromkeys(shards), count(len(keys) + 1)))
         keys += [f"{prefix}{shard}" for shard in place_of]
         places += map(place_of.__getitem__, shards)
-        probed_rows += rows if bloom is None else map(rows.__getitem__, suspects)
+        probed_rows += rows if bloom is None else map(row_of.__getitem__, suspects)
     LOOKUPS.inc(len(ids))
     PROBES.inc(len(places))
     return encode(layout.shape) + encode(probed_rows) + encode(places)

@@ -30,7 +30,7 @@ for n = 1, count do
   local size = HEADER_BYTES + #ordering_key + #envelope
   local sequence, admission = sequence_of[id] or pending[n] or dead[n], nil
   if publish_bytes[n] > 0 then needed = publish_bytes[n] end
-  if sequence or known[n] then
+  if sequence or known[id] then
     admission = DUPLICATE
   elseif homes[n] and first_sent_at[n] > 0 and first_sent_at[n] < watermark then
     admission = LATE
