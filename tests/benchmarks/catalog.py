@@ -127,11 +127,11 @@ async def steady(backend, raw):
     print(f"1,000,000 ids at once: {(used_bytes(raw) - before) / 1_000_000:.1f} bytes each")
     before = await empty(backend, raw)
     await Catalog(backend, raw, "idle").live(2 * BUCKETS_PER_WINDOW, 1)
-    print(f"One id an hour: {(used_bytes(raw) - before) / 1024:.1f} KiB")
+    print(f"One id a bucket: {(used_bytes(raw) - before) / 1024:.1f} KiB")
     before, catalog = await empty(backend, raw), Catalog(backend, raw, "steady")
     for window in range(1, 5):
         await catalog.live(BUCKETS_PER_WINDOW, 5000)
-        print(f"5,000 ids an hour, after window {window}: {(used_bytes(raw) - before) / 1024:,.0f} KiB")
+        print(f"5,000 ids a bucket, after window {window}: {(used_bytes(raw) - before) / 1024:,.0f} KiB")
 
 
 async def speed(backend, raw):

@@ -24,7 +24,7 @@ def test_steady_traffic_keeps_one_window_of_buckets():
     layout = first_layout(START, DAY_MS, "first")
     for hour in range(1, 101):
         layout = tick(layout, START + hour * SPAN)
-    assert numbers(layout) == list(range(100, 74, -1))
+    assert numbers(layout) == list(range(100, 82, -1))
     assert layout.watermark == START + 100 * SPAN - DAY_MS
 
 
@@ -68,7 +68,7 @@ def test_a_clock_that_was_wrong_leaves_no_trace(error, wrong_hours):
         assert forgotten <= true_time - DAY_MS
         assert forgotten < layout.watermark
         assert layout.watermark <= true_time - DAY_MS or clock(true_time) != true_time
-    assert (len(layout.buckets), layout.watermark) == (26, true_time - DAY_MS)
+    assert (len(layout.buckets), layout.watermark) == (18, true_time - DAY_MS)
 
 
 async def test_an_id_is_forgotten_after_its_window_and_its_shard_deleted(queue, raw):

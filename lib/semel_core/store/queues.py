@@ -14,7 +14,7 @@ MAX_SCRIPT_ROWS = 1000  # keeps a script to milliseconds, and far below the 8,00
 LEASE_MS = 10_000  # how long a dead replica's messages wait for another one
 LEASE_TOKEN_BYTES = 8
 MESSAGE_HEADER_BYTES = 8
-BUCKETS_PER_WINDOW = 24  # more would forget ids closer to the end of the window, and cost more probes
+BUCKETS_PER_WINDOW = 16  # more would forget ids closer to the end of the window, but each is a filter to ask
 MIN_BUCKET_MS = 2000
 
 Rows = Meta(max_length=MAX_SCRIPT_ROWS)

@@ -19,7 +19,7 @@ UNFILTERED = Gauge("semel_store_unfiltered_buckets", "Sealed buckets that have n
 
 READ_SEALED = Script("catalog/read_sealed.lua")
 BUDGET_BYTES = 128 * 2**20  # a quarter of the store's memory limit, and enough for 74 million ids
-FALSE_POSITIVE_RATE = 0.001  # for each bucket: with a full window, one new id in 40 costs a second probe
+FALSE_POSITIVE_RATE = 0.001  # for each bucket: with a full window, one new id in 60 costs a second probe
 BYTES_PER_ID = -math.log(FALSE_POSITIVE_RATE) / math.log(2) ** 2 / 8
 MIN_IDS = 256  # a seal's count can miss the last publishes before it, which would swamp a tiny filter
 SHARDS_PER_STEP = 64  # about 4,000 ids, which hold Redis and the store's loop for a millisecond or so each
