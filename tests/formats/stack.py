@@ -1,0 +1,69 @@
+"""The services around a sample of stored data, and the sample's file: JSON with every Redis value in hex."""
+
+import json
+from contextlib import contextmanager
+from pathlib import Path
+from types import SimpleNamespace
+
+import httpx
+from redis import Redis
+
+import semel
+from tests.sink.service import Service, Sink
+from tests.support.processes import redis_server, semel_service
+from tests.support.receiver import Receiver
+from tests.support.resources import write_policy
+
+SAMPLES = Path(__file__).with_name("samples")
+
+
+@contextmanager
+def services(folder, sample=None):
+    with redis_server(folder) as redis, Redis.from_url(redis.url) as raw, Receiver() as app, Receiver() as receiver:
+        if sample:
+            load(raw, sample)
+        policy = write_policy(folder, "payments", {"maxResponseBytes": 100, "scope": {"headers": ["X-User-Id"]}})
+        with (
+            semel_service(folder, "store", "--redis", redis.url) as store,
+            semel_service(
+                folder, "gateway", "--config", policy, "--store", store.url, "--upstream", app.url
+            ) as gateway,
+            Service(folder, store.url) as service,
+        ):
+
+            def charge(key, body='{"amount": 10}', **headers):
+                headers = {"Idempotency-Key": key, "Content-Type": "application/json", "Authorization": "ann"} | headers
+                return httpx.post(f"{gateway.url}/charges", content=body, headers=headers)
+
+            def once(key):
+                return semel.once(key, policy="payments", url=store.url)
+
+            sink = Sink(service, "orders")
+            yield SimpleNamespace(raw=raw, app=app, receiver=receiver, charge=charge, once=once, sink=sink)
+
+
+def dump(raw, path):
+    sample = {}
+    for key in sorted(raw.scan_iter()):
+        match raw.type(key):
+            case b"hash":
+                value = {"hash": {field.hex(): value.hex() for field, value in raw.hgetall(key).items()}}
+            case b"zset":
+                value = {"zset": {member.hex(): score for member, score in raw.zrange(key, 0, -1, withscores=True)}}
+            case b"list":
+                value = {"list": [item.hex() for item in raw.lrange(key, 0, -1)]}
+            case other:
+                raise AssertionError(f"{key} is a {other}")
+        sample[key.decode()] = value
+    with path.open("x") as file:  # a released sample is never replaced
+        print(json.dumps(sample, indent=1), file=file)
+
+
+def load(raw, path):
+    for key, value in json.loads(path.read_text()).items():
+        for field, content in value.get("hash", {}).items():
+            raw.hset(key, bytes.fromhex(field), bytes.fromhex(content))
+        for member, score in value.get("zset", {}).items():
+            raw.zadd(key, {bytes.fromhex(member): score})
+        for item in value.get("list", []):
+            raw.rpush(key, bytes.fromhex(item))
