@@ -13,10 +13,10 @@ from semel_core.store.wire import Failure, Operation, Result
 from semel_store import records
 from semel_store.backend import Backend, BackendError
 from semel_store.catalog import Catalogs
+from semel_store.failures import failures
 from semel_store.queues import delivery, publishing
 
 OPERATIONS = Counter("semel_store_operations", "Operations that gateways and sinks have sent.")
-FAILURES = Counter("semel_store_operation_failures", "Operations that Redis did not confirm.")
 
 RECORDS = "records"
 
@@ -61,8 +61,7 @@ class Store:
                 return await publishing.publish(self._backend, self.catalogs, group)
             return [await self._handlers[type(first)](self._backend, first)]
         except BackendError as error:
-            FAILURES.inc(len(group))
-            return [Failure(str(error), error.interrupted)] * len(group)
+            return failures(error, len(group))
 
     async def _tidy(self, _: Backend, operation: queues.Tidy) -> queues.Done:
         await self.catalogs.tidy(operation.resource, operation.window_ms)

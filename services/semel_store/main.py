@@ -7,7 +7,7 @@ from semel_core.server import Listen, serve
 from semel_core.tasks import beside
 from semel_core.tokens import Access
 from semel_store.api import Api
-from semel_store.backend import Backend
+from semel_store.backend import Backend, RedisOptions
 from semel_store.batches import Store
 
 
@@ -18,10 +18,11 @@ async def run(
     root_key_file: Path | None,
     stop: asyncio.Event,
     redis_password: str | None = None,
+    redis_options: RedisOptions | None = None,
     filters: bool = True,
 ) -> None:
     access = Access(root_key_file, loopback=listen.is_loopback)
-    backend = Backend(redis_url, redis_password)
+    backend = Backend(redis_url, redis_password, redis_options)
     store = Store(backend, filters)
 
     async def ready() -> bool:

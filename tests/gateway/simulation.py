@@ -56,6 +56,7 @@ def now():
 
 class SimulatedBackend:
     admits_claims = True
+    clustered = False
 
     def __init__(self, connection):
         real_clock = files("semel_store").joinpath("clock.lua").read_text()

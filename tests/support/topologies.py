@@ -16,8 +16,10 @@ DOWN_AFTER_MS = 1500
 HEALTHY_SECONDS = 90  # a sentinel that was stopped does nothing for the next 30
 
 USER, PASSWORD, ADMIN_PASSWORD = "semel", "store-password", "admin-password"
-ACL_RULE = "~semel:* +@read +@write -@dangerous +eval +evalsha +time +info +role +wait +asking +cluster|nodes"
-SENTINEL_ACL_RULE = "+sentinel|master +sentinel|replicas +sentinel|sentinels"
+ACL_RULE = "~semel:* +@read +@write -@dangerous +eval +evalsha +time +info +wait +asking +cluster|nodes"
+SENTINEL_ACL_RULE = (
+    "+sentinel|myid +sentinel|master +sentinel|get-master-addr-by-name +sentinel|replicas +sentinel|sentinels"
+)
 
 
 class Topology:
@@ -37,6 +39,8 @@ class Topology:
     @property
     def store_options(self):
         secure = ["--redis-password", PASSWORD, "--redis-ca-file", self.ca_file, "--redis-cert-file", self.cert_file]
+        if self.sentinels:
+            secure += ["--redis-sentinel-user", USER, "--redis-sentinel-password", PASSWORD]
         return ["--redis", self.url, *(secure if self.secure else [])]
 
     def connect(self, node, **options):

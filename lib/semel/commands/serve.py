@@ -21,10 +21,40 @@ RootKeyFile = Annotated[
 
 @app.command()
 def store(
-    redis: Annotated[str, flag("--redis", "Redis or Valkey, as redis://HOST:PORT or unix:///PATH.", metavar="URL")],
+    redis: Annotated[
+        str,
+        flag(
+            "--redis",
+            "Redis or Valkey, as redis://HOST:PORT, unix:///PATH, redis+sentinel://HOST:PORT,HOST:PORT/MASTER or "
+            "redis+cluster://HOST:PORT,HOST:PORT. Write rediss for TLS, and USER@ before the hosts for an ACL user.",
+            metavar="URL",
+        ),
+    ],
     redis_password: Annotated[
         str | None,
         flag("--redis-password", "Instead of one in the URL. Prefer the variable: other users can see flags."),
+    ] = None,
+    redis_ca_file: Annotated[
+        Path | None, flag("--redis-ca-file", "Trust these PEM certificates for Redis, beside the system's.")
+    ] = None,
+    redis_cert_file: Annotated[Path | None, flag("--redis-cert-file", "A PEM client certificate for Redis.")] = None,
+    redis_key_file: Annotated[
+        Path | None, flag("--redis-key-file", "The client certificate's key, unless it is in the same file.")
+    ] = None,
+    redis_sentinel_user: Annotated[
+        str | None, flag("--redis-sentinel-user", "The ACL user on the sentinels, if they ask for one.")
+    ] = None,
+    redis_sentinel_password: Annotated[
+        str | None, flag("--redis-sentinel-password", "The sentinels' password, if they ask for one.")
+    ] = None,
+    redis_replicas: Annotated[
+        int | None,
+        flag(
+            "--redis-replicas",
+            "With a plain URL, how many replicas must have a write before it is confirmed. "
+            "By default, the most that were seen since the start.",
+            min=0,
+        ),
     ] = None,
     host: Host = LOOPBACK,
     port: Port = STORE_PORT,
@@ -38,13 +68,23 @@ def store(
     """Keep key records and message queues in Redis, for gateways and sinks."""
     from semel.running import run_until_signal
     from semel_core.server import Listen
+    from semel_store.backend import RedisOptions
     from semel_store.main import run
 
+    options = RedisOptions(
+        ca_file=redis_ca_file,
+        cert_file=redis_cert_file,
+        key_file=redis_key_file,
+        sentinel_user=redis_sentinel_user,
+        sentinel_password=redis_sentinel_password,
+        replicas=redis_replicas,
+    )
     listen = Listen(host, port, admin_port)
     run_until_signal(
         lambda stop: run(
             redis_url=redis,
             redis_password=redis_password,
+            redis_options=options,
             listen=listen,
             root_key_file=root_key_file,
             filters=not no_filters,

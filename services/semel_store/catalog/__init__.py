@@ -14,7 +14,7 @@ from semel_store.catalog.layout import FORMAT, Layout, advance, first_layout
 from semel_store.catalog.probes import plan_probes
 from semel_store.keys import shard_key, sink_key
 
-READ = Script("catalog/read.lua")
+READ = Script("catalog/read.lua", read_only=True)
 SWAP = Script("catalog/swap.lua")
 DELETE = Script("catalog/delete.lua")
 SHARDS_PER_DELETE = 512

@@ -17,7 +17,7 @@ from semel_store.keys import shard_key, sink_key
 FILTER_BYTES = Gauge("semel_store_filter_bytes", "Memory that the Bloom filters of sealed buckets take.")
 UNFILTERED = Gauge("semel_store_unfiltered_buckets", "Sealed buckets that have no filter, and so are always probed.")
 
-READ_SEALED = Script("catalog/read_sealed.lua")
+READ_SEALED = Script("catalog/read_sealed.lua", read_only=True)
 BUDGET_BYTES = 128 * 2**20  # a quarter of the store's memory limit, and enough for 74 million ids
 FALSE_POSITIVE_RATE = 0.001  # for each bucket: with a full window, one new id in 60 costs a second probe
 BYTES_PER_ID = -math.log(FALSE_POSITIVE_RATE) / math.log(2) ** 2 / 8

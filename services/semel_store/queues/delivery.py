@@ -1,18 +1,20 @@
 """The queue operations that follow publishing: leasing, settling, re-timing and recovery."""
 
+import asyncio
+
 import msgspec
 
 from semel_core.store import queues
 from semel_core.store.queues import LEASE_MS, MAX_SCRIPT_ROWS, Clock
-from semel_store.backend import Argument, Backend, Script
+from semel_store.backend import Argument, Backend, BackendError, Script
 from semel_store.keys import queue_keys, sink_key
 
 EXCHANGE = Script("queues/queue.lua", "queues/settle.lua", "queues/exchange.lua")
 RETIME = Script("queues/queue.lua", "queues/retime.lua")
-SURVEY = Script("queues/survey.lua")
-INSPECT = Script("queues/queue.lua", "queues/inspect.lua")
+SURVEY = Script("queues/survey.lua", read_only=True)
+INSPECT = Script("queues/queue.lua", "queues/inspect.lua", read_only=True)
 RESUME = Script("queues/queue.lua", "queues/resume.lua")
-DEAD_LETTERS = Script("queues/queue.lua", "queues/dead_letters.lua")
+DEAD_LETTERS = Script("queues/queue.lua", "queues/dead_letters.lua", read_only=True)
 REDRIVE = Script("queues/queue.lua", "queues/redrive.lua")
 
 MAX_SCRIPT_BYTES = 4 * 2**20  # of payloads that one script copies, which keeps it to milliseconds
@@ -49,7 +51,16 @@ async def retime(backend: Backend, op: queues.Retime) -> queues.SleeperPage:
 
 async def survey(backend: Backend, op: queues.Survey) -> queues.Backlogs:
     keys = [sink_key(sink, "pending") for sink in op.resources]
+    if backend.clustered:
+        return queues.Backlogs(await asyncio.gather(*(_may_have_backlog(backend, key) for key in keys)))
     return queues.Backlogs(list(map(bool, await backend.run(SURVEY, keys, []))))
+
+
+async def _may_have_backlog(backend: Backend, pending: str) -> bool:
+    try:
+        return bool(await backend.command("EXISTS", pending))
+    except BackendError:  # one lost shard must not hide the backlogs on the others
+        return True
 
 
 async def inspect(backend: Backend, op: queues.Inspect) -> queues.QueueStatus:

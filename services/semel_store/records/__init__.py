@@ -1,6 +1,8 @@
 """Key records: claims, and the responses that complete them."""
 
+import asyncio
 import struct
+from collections import defaultdict
 from typing import Any
 
 from semel_core.store.records import (
@@ -15,14 +17,17 @@ from semel_core.store.records import (
     Verdict,
 )
 from semel_core.store.wire import Deferred, Failure, Result
-from semel_store.backend import Argument, Backend, Script
+from semel_store.backend import Argument, Backend, BackendError, Script
+from semel_store.failures import failures
 
 APPLY = Script("records/record.lua", "records/apply.lua")
 MAX_REPLY_BYTES = 4 * 2**20  # of replayed responses in one batch; the rest wait for the next
+ANY_REPLY_BYTES = 2**31
 
 _head = struct.Struct(">B16s16s16s16s8sQQ?H").pack
 _KINDS = {Claim: 1, Renew: 2, Complete: 3, Abandon: 4, Release: 5}
-_VERDICTS: dict[int, Result] = {-1: Deferred(), **{outcome: Verdict(outcome) for outcome in Outcome}}
+_DEFERRED = Deferred()
+_VERDICTS: dict[int, Result] = {-1: _DEFERRED, **{outcome: Verdict(outcome) for outcome in Outcome}}
 _HELD = (Held(False), Held(True))
 
 
@@ -33,15 +38,43 @@ def record_keys(policy: str, key: bytes) -> tuple[str, str]:
 
 
 async def apply(backend: Backend, operations: list[AnyRecordOperation]) -> list[Result]:
+    if backend.clustered:
+        results = await _apply_by_slot(backend, operations)
+    else:
+        results = await _apply_together(backend, operations, MAX_REPLY_BYTES)
+    # One replay goes out whatever its size, or a response larger than the limit never would.
+    for index, result in enumerate(results):
+        if result is _DEFERRED:
+            [results[index]] = await _apply_together(backend, [operations[index]], ANY_REPLY_BYTES)
+            break
+    return results
+
+
+async def _apply_by_slot(backend: Backend, operations: list[AnyRecordOperation]) -> list[Result]:
+    tags = [(operation.resource, operation.key[0]) for operation in operations]
+    groups: dict[tuple[str, int], list[AnyRecordOperation]] = defaultdict(list)
+    for tag, operation in zip(tags, operations, strict=True):
+        groups[tag].append(operation)
+    share = MAX_REPLY_BYTES // len(operations)
+    answers = await asyncio.gather(*(_apply_together(backend, group, share * len(group)) for group in groups.values()))
+    remaining = dict(zip(groups, map(iter, answers), strict=True))
+    return [next(remaining[tag]) for tag in tags]
+
+
+async def _apply_together(backend: Backend, operations: list[AnyRecordOperation], reply_bytes: int) -> list[Result]:
     keys: list[str] = []
-    args: list[Argument] = [int(backend.admits_claims), MAX_REPLY_BYTES]
+    args: list[Argument] = [int(backend.admits_claims), reply_bytes]
     size = 0
     for operation in operations:
         head, tail = _pack(operation)
         keys += record_keys(operation.resource, operation.key)
         args += head, tail
         size += len(tail)
-    return list(map(_result, operations, await backend.run(APPLY, keys, args, size)))
+    try:
+        replies = await backend.run(APPLY, keys, args, size)
+    except BackendError as error:
+        return failures(error, len(operations))
+    return list(map(_result, operations, replies))
 
 
 def _pack(op: AnyRecordOperation) -> tuple[bytes, bytes]:

@@ -21,7 +21,7 @@ end
 local function meet_own(record, op)
   if record.request ~= op.request then return KEY_REUSED end
   if record.state == DONE then
-    if reply_room <= 0 then return DEFERRED end
+    if #record.value > reply_room then return DEFERRED end
     reply_room = reply_room - #record.value
     return {REPLAY, record.status, tail_of(record)}
   end

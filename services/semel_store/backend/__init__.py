@@ -1,0 +1,64 @@
+"""The one place that talks to Redis: scripts go out in pipelines, and Redis's errors end here."""
+
+import asyncio
+from collections.abc import Sequence
+from typing import Any
+
+from semel_store.backend.calls import Argument, BackendError, Call, Script
+from semel_store.backend.polls import Polls
+from semel_store.backend.primary import Primary
+from semel_store.backend.target import RedisOptions, parse_target
+from semel_store.backend.topologies import Cluster, Sentinel, Standalone, Topology
+
+__all__ = ["Argument", "Backend", "BackendError", "RedisOptions", "Script"]
+
+WATCH_SECONDS = 0.25  # between looks at who the primaries are, and how full
+PUBLISH_MEMORY_SHARE = 0.7  # publishes go first, so that a backlog cannot take down an API
+CLAIM_MEMORY_SHARE = 0.9
+
+_TOPOLOGIES: dict[str, type[Topology]] = {"standalone": Standalone, "sentinel": Sentinel, "cluster": Cluster}
+
+
+class Backend:
+    def __init__(self, url: str, password: str | None, options: RedisOptions | None = None) -> None:
+        target = parse_target(url, password, options or RedisOptions())
+        self.clustered = target.kind == "cluster"  # if so, the keys of a script must share a hash tag
+        self._topology = _TOPOLOGIES[target.kind](target)
+        self._checks = Polls(Primary.check)
+        self._memory_share = 0.0  # of the fullest primary
+
+    @property
+    def ready(self) -> bool:
+        """One lost shard must not take the store away from the callers of the others."""
+        return any(primary.fault is None for primary in self._topology.primaries.values())
+
+    @property
+    def admits_publishes(self) -> bool:
+        return self._memory_share < PUBLISH_MEMORY_SHARE
+
+    @property
+    def admits_claims(self) -> bool:
+        return self._memory_share < CLAIM_MEMORY_SHARE
+
+    async def run(self, script: Script, keys: Sequence[str], args: Sequence[Argument], size: int = 0) -> Any:
+        return await self._topology.run(script, keys, args, size)
+
+    async def command(self, name: str, key: str, *args: Argument) -> Any:
+        """A command that reads one key."""
+        return await self._topology.submit(Call((name, key, *args)), 0)
+
+    async def check(self) -> None:
+        """Learn where the primaries are and how full. Raises SemelError if one may evict."""
+        await self._topology.discover()
+        primaries = self._topology.primaries.values()
+        await self._checks.round(primaries)
+        self._memory_share = max((primary.memory_share for primary in primaries), default=0.0)
+
+    async def watch(self) -> None:
+        while True:
+            await asyncio.sleep(WATCH_SECONDS)
+            await self.check()
+
+    async def close(self) -> None:
+        await self._checks.close()
+        await self._topology.close()

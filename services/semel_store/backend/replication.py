@@ -1,0 +1,58 @@
+"""Holds a result back until every replica that could be promoted has it."""
+
+import math
+import time
+from dataclasses import dataclass
+
+from semel_store.backend.calls import BackendError, Script, fence_key
+from semel_store.backend.link import Link
+
+FENCE = Script("backend/fence.lua")
+CONFIRM_SECONDS = 2.0  # half of a pipeline's time
+WAIT_STEP_MS = 100  # the count is read again after each step, since a verdict may have lowered it
+
+
+class ReplicasBehind(BackendError):
+    pass
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """What the sentinels, or a cluster's primaries, say of one primary's replicas."""
+
+    known: int
+    down: int = 0  # these cannot be promoted
+    holds_until: float = math.inf  # after this, one that was down may be back without our hearing of it
+
+
+class ReplicaCount:
+    """How many replicas must acknowledge. A primary that is cut off sees none, so its own word never lowers this."""
+
+    def __init__(self, fixed: int | None = None) -> None:
+        self.verdict: Verdict | None = None
+        self._fixed = fixed
+        self._most_online = self._responsive = 0
+
+    def observe(self, *, online: int, responsive: int) -> None:
+        self._most_online, self._responsive = max(self._most_online, online), responsive
+
+    @property
+    def required(self) -> int:
+        if (verdict := self.verdict) is None:
+            return self._most_online if self._fixed is None else self._fixed
+        down = verdict.down if time.monotonic() < verdict.holds_until else 0
+        # WAIT counts any replica, so one that the verdict leaves out must not stand in for one that it includes.
+        return max(verdict.known - down, self._responsive)
+
+
+async def confirm(link: Link, key: str, count: ReplicaCount) -> None:
+    """Return once the replicas have all that this connection has written or seen. `key` is one that it serves."""
+    deadline = time.monotonic() + CONFIRM_SECONDS
+    _, acknowledged = await link.ask(("EVAL", FENCE.source, 1, fence_key(key)), ("WAIT", count.required, WAIT_STEP_MS))
+    while acknowledged < (required := count.required):
+        if time.monotonic() >= deadline:
+            raise ReplicasBehind(
+                f"only {acknowledged} of {required} replicas of Redis at {link.address} acknowledge writes",
+                interrupted=True,
+            )
+        [acknowledged] = await link.ask(("WAIT", required, WAIT_STEP_MS))

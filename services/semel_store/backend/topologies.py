@@ -1,0 +1,186 @@
+"""The three shapes of Redis: each finds its primaries, and takes a call to the right one."""
+
+import asyncio
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Collection, Sequence
+from typing import Any
+
+import structlog
+from redis.crc import REDIS_CLUSTER_HASH_SLOTS, key_slot
+from redis.exceptions import AskError
+
+from semel_store.backend.calls import Argument, BackendError, Call, Script, fence_key
+from semel_store.backend.link import Link
+from semel_store.backend.polls import Polls
+from semel_store.backend.primary import Primary, TurnedAway
+from semel_store.backend.reports import Consensus, Report, Span, read_cluster, read_sentinel
+from semel_store.backend.target import Address, Login, Target
+
+log = structlog.get_logger()
+
+# A redirect is followed at once. The rest outlast the move of an ordinary slot, and leave the client time to resend.
+REDIRECT_PAUSES_SECONDS = (0.0, 0.0, 0.005, 0.01, 0.02, 0.04, 0.08, 0.15, 0.3, 0.4)
+
+
+class Topology(ABC):
+    def __init__(self, target: Target) -> None:
+        self.primaries: dict[Address, Primary] = {}
+        self._target = target
+
+    @abstractmethod
+    async def discover(self) -> None:
+        """Bring `primaries` up to date."""
+
+    def run(self, script: Script, keys: Sequence[str], args: Sequence[Argument], size: int) -> Awaitable[Any]:
+        return self.submit(Call(("EVALSHA", script.sha, len(keys), *keys, *args), script), size)
+
+    def submit(self, call: Call, size: int) -> Awaitable[Any]:
+        for primary in self.primaries.values():
+            return primary.submit(call, size)
+        raise BackendError("Redis cannot be reached: no sentinel has named a primary", interrupted=True)
+
+    async def close(self) -> None:
+        for primary in self.primaries.values():
+            await primary.close()
+
+
+class Standalone(Topology):
+    def __init__(self, target: Target) -> None:
+        super().__init__(target)
+        self.primaries = {address: Primary(address, target) for address in target.seeds}
+
+    async def discover(self) -> None:
+        pass
+
+
+class Witnessed(Topology):
+    """A topology whose primaries are named by witnesses, each asked over a connection that carries nothing else."""
+
+    def __init__(self, target: Target, login: Login) -> None:
+        super().__init__(target)
+        self._login = login
+        self._links = {address: Link(address, login) for address in target.seeds}
+        self._reports: dict[Address, Report] = {}
+        self._faults: dict[Address, str] = {}
+        self._polls = Polls(self._hear)
+
+    @abstractmethod
+    async def _ask(self, link: Link, now: float) -> Report: ...
+
+    @abstractmethod
+    def _elect(self, consensus: Consensus) -> Collection[Address]: ...
+
+    def _witnesses(self, consensus: Consensus) -> set[Address]:
+        return {voter for report in consensus.reports for voter in report.voters}
+
+    async def discover(self) -> None:
+        await self._polls.round(self._links.values())
+        consensus = Consensus(self._reports.values(), time.monotonic())
+        before = self.primaries
+        self.primaries = {one: before.get(one) or Primary(one, self._target) for one in self._elect(consensus)}
+        for address, primary in self.primaries.items():
+            primary.replicas.verdict = consensus.verdict(address)
+        if before.keys() != self.primaries.keys():
+            log.info("redis_primaries_changed", primaries=sorted(map(str, self.primaries)))
+        for address in before.keys() - self.primaries.keys():
+            await before[address].close()
+        await self._keep_links({*self._target.seeds, *self._witnesses(consensus)})
+
+    async def close(self) -> None:
+        await self._polls.close()
+        await self._keep_links(set())
+        await super().close()
+
+    async def _keep_links(self, witnesses: set[Address]) -> None:
+        for address in witnesses - self._links.keys():
+            self._links[address] = Link(address, self._login)
+        for address in self._links.keys() - witnesses:
+            self._reports.pop(address, None)
+            self._faults.pop(address, None)
+            await self._links.pop(address).abandon()
+
+    async def _hear(self, link: Link) -> None:
+        try:
+            async with link.turn():
+                report = await self._ask(link, time.monotonic())
+        except BackendError as error:
+            if link.address in self._links and self._faults.get(link.address) != str(error):
+                self._faults[link.address] = str(error)
+                log.warning("redis_discovery_failed", error=str(error))
+            return
+        if self._links.get(link.address) is link:
+            self._reports[link.address] = report
+            self._faults.pop(link.address, None)
+        else:
+            await link.close()
+
+
+class Sentinel(Witnessed):
+    def __init__(self, target: Target) -> None:
+        super().__init__(target, target.sentinel_login)
+
+    async def _ask(self, link: Link, now: float) -> Report:
+        questions = ("MASTER", "GET-MASTER-ADDR-BY-NAME", "REPLICAS", "SENTINELS")
+        replies = await link.ask(("SENTINEL", "MYID"), *(("SENTINEL", one, self._target.master) for one in questions))
+        return read_sentinel(replies, now)
+
+    def _elect(self, consensus: Consensus) -> Collection[Address]:
+        return [span.owner for span in consensus.spans[-1:]]
+
+
+class Cluster(Witnessed):
+    def __init__(self, target: Target) -> None:
+        super().__init__(target, target.login)
+        self._spans: list[Span] = []
+        self._owners: list[Address | None] = [None] * REDIS_CLUSTER_HASH_SLOTS
+        self._serving: set[Address] = set()
+        self._names: dict[Address, Address] = {}
+
+    def run(self, script: Script, keys: Sequence[str], args: Sequence[Argument], size: int) -> Awaitable[Any]:
+        return super().run(script.guarded, [*keys, fence_key(keys[0])], args, size)
+
+    async def submit(self, call: Call, size: int) -> Any:
+        slot = key_slot(call.key.encode())
+        redirect = None
+        for pause in REDIRECT_PAUSES_SECONDS:
+            if pause:
+                await asyncio.sleep(pause)
+            try:
+                return await (redirect or self._primary_of(slot)).submit(call, size)
+            except TurnedAway as error:
+                last, refusal, redirect = error, error.refusal, None
+            if isinstance(refusal, AskError):  # MOVED is one too
+                named = Address(*refusal.node_addr)
+                # Only a node that discovery has a verdict on: nothing else says how many replicas to wait for.
+                redirect = self.primaries.get(self._names.get(named, named))
+            if call.asking or redirect:
+                call = call._replace(asking=redirect is not None and type(refusal) is AskError)
+        raise last
+
+    def _primary_of(self, slot: int) -> Primary:
+        if (owner := self._owners[slot]) is None:
+            raise BackendError(f"Redis cannot be reached: no node is known to serve slot {slot}")
+        primary = self.primaries[owner]
+        if primary.unreachable:
+            # At once, and with no call to resend: a batch waits for its slowest shard. The next check tries again.
+            raise BackendError(primary.unreachable)
+        return primary
+
+    async def _ask(self, link: Link, now: float) -> Report:
+        [table] = await link.ask(("CLUSTER", "NODES"))
+        return read_cluster(table, link.address, now)
+
+    def _elect(self, consensus: Consensus) -> Collection[Address]:
+        if (spans := consensus.spans) != self._spans:
+            self._spans, self._owners = spans, [None] * REDIS_CLUSTER_HASH_SLOTS
+            for _, first, last, owner in spans:
+                self._owners[first : last + 1] = [owner] * (last + 1 - first)
+            self._serving = set(filter(None, self._owners))
+        self._names = {ip: name for report in consensus.reports for ip, name in report.names.items()}
+        return self._serving.union(*(report.importing for report in consensus.reports))
+
+    def _witnesses(self, consensus: Consensus) -> set[Address]:
+        if consensus.has_majority and not any(primary.fault for primary in self.primaries.values()):
+            return super()._witnesses(consensus)
+        return set(self._names.values())  # a promoted replica is the first to know
