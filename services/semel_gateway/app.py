@@ -4,6 +4,7 @@ from semel_core.asgi import Receive, Scope, Send
 from semel_core.config import PolicyConfig
 from semel_core.http import Pool
 from semel_core.problems import Problem, send_problem
+from semel_core.server import shed_if_overloaded
 from semel_gateway import refusals
 from semel_gateway.messages import Request
 from semel_gateway.metrics import Metrics
@@ -33,6 +34,7 @@ class Gateway:
         mode = self._rules.key_mode(request.method, scope["raw_path"])
         spelled_key = request.fields.get(self._key_field)
         try:
+            shed_if_overloaded(scope)
             if spelled_key is not None and mode != "Ignored":
                 key = parse_key(spelled_key, self._key_header)
                 await self._protector.serve(scope, receive, send, request, key, policy)

@@ -7,7 +7,7 @@ import msgspec
 from semel_core.asgi import Receive, Scope, Send, header, respond
 from semel_core.json_api import OPENAPI_PATH
 from semel_core.problems import Problem, send_problem
-from semel_core.server import BodyBudget
+from semel_core.server import BodyBudget, shed_if_overloaded
 from semel_core.store.client import StoreClient
 from semel_core.tokens import ADMIN, Access, sink_subject
 from semel_sink.management import ALL_SINKS_PATH, management_app
@@ -33,6 +33,7 @@ class Api:
         self._publish_calls = {"/messages": self._publish_message, "/batches": self._publish_batch}
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        shed_if_overloaded(scope)
         if scope["path"] == OPENAPI_PATH:
             return await self._management(scope, receive, send)
         if scope["path"] == ALL_SINKS_PATH:

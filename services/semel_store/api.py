@@ -8,9 +8,9 @@ import msgspec
 from semel_core.asgi import Receive, Scope, Send, header, respond
 from semel_core.json_api import OPENAPI_PATH
 from semel_core.problems import Problem
-from semel_core.server import BodyBudget
-from semel_core.store.queues import AnyQueueOperation
-from semel_core.store.records import AnyRecordOperation, RecordOperation
+from semel_core.server import BodyBudget, overloaded, shed_if_overloaded
+from semel_core.store.queues import AnyQueueOperation, Publish
+from semel_core.store.records import AnyRecordOperation, Claim, RecordOperation
 from semel_core.store.wire import BATCH_PATH, MAX_BATCH_BYTES, MAX_BATCH_OPERATIONS, Failure, Operation
 from semel_core.tokens import ADMIN, Access, check_subject, policy_subject
 from semel_store.batches import Store
@@ -18,7 +18,13 @@ from semel_store.key_api import key_app
 
 BODY_BUDGET_BYTES = 2 * MAX_BATCH_BYTES
 MAX_KEY_CALL_BYTES = 2**20 + 2**13  # a result of 1 MiB, like a stored response, and the fields beside it
+# Taken from batches and not yet answered. Redis clears this many in well under a second, so renewals are in time.
+MAX_OPERATIONS_IN_PROGRESS = 16 * MAX_BATCH_OPERATIONS
 
+# Only new work is shed. All else finishes work that was accepted, which is how an overload ends.
+_NEW_WORK = (Claim, Publish)
+_SHED = Failure("the store is overloaded")
+_FINISHING_CALLS = ("/renew", "/complete", "/abandon", "/release")
 _POLICY_PATH = re.compile(r"/v1/namespaces/([^/]+)/policies/([^/]+)/")
 _Limited = msgspec.Meta(max_length=MAX_BATCH_OPERATIONS)
 _decode_valid = msgspec.msgpack.Decoder(Annotated[list[AnyRecordOperation | AnyQueueOperation], _Limited]).decode
@@ -32,6 +38,7 @@ class Api:
         self._store = store
         self._access = access
         self._bodies = BodyBudget(BODY_BUDGET_BYTES)
+        self._operations_in_progress = 0
         self._keys = key_app(store)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -46,6 +53,8 @@ class Api:
         return await self._key_call(scope, receive, send)
 
     async def _key_call(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if not scope["path"].endswith(_FINISHING_CALLS):
+            shed_if_overloaded(scope)
         # FastAPI would read a body of any size.
         async with self._bodies.read(scope, receive, MAX_KEY_CALL_BYTES) as body:
 
@@ -59,8 +68,20 @@ class Api:
             operations = _parse(body)
             if subject != ADMIN:
                 _authorise(subject, operations)
-            results = await self._store.run(operations)
+            if scope["exchange"].overload or self._operations_in_progress >= MAX_OPERATIONS_IN_PROGRESS:
+                operations = _without_new_work(operations)
+            self._operations_in_progress += len(operations)
+            try:
+                results = await self._store.run(operations)
+            finally:
+                self._operations_in_progress -= len(operations)
         await respond(send, 200, [(b"content-type", b"application/msgpack")], _encode(results))
+
+
+def _without_new_work(operations: list[Operation[Any] | Failure]) -> list[Operation[Any] | Failure]:
+    if all(isinstance(op, _NEW_WORK) for op in operations):
+        raise overloaded("Too many operations are waiting for Redis")
+    return [_SHED if isinstance(op, _NEW_WORK) else op for op in operations]
 
 
 def _parse(body: bytes) -> list[Operation[Any] | Failure]:

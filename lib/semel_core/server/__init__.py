@@ -9,7 +9,19 @@ Apps are plain ASGI. For the sake of a proxy, each scope has two more keys:
 
 from semel_core.server.budget import BodyBudget
 from semel_core.server.exchange import ClientGone, Exchange
+from semel_core.server.load import Capacity, overloaded, shed_if_overloaded
 from semel_core.server.serving import Listen, serve, serve_admin
 from semel_core.server.timeouts import Timeouts
 
-__all__ = ["BodyBudget", "ClientGone", "Exchange", "Listen", "Timeouts", "serve", "serve_admin"]
+__all__ = [
+    "BodyBudget",
+    "Capacity",
+    "ClientGone",
+    "Exchange",
+    "Listen",
+    "Timeouts",
+    "overloaded",
+    "serve",
+    "serve_admin",
+    "shed_if_overloaded",
+]

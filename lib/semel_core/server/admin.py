@@ -12,6 +12,8 @@ from semel_core.problems import Problem, send_problem
 _TEXT = b"text/plain; charset=utf-8"
 _METRICS = b"text/plain; version=0.0.4; charset=utf-8"
 
+TASKS = prometheus_client.Gauge("semel_tasks", "Unfinished asyncio tasks: requests, deliveries and chores.")
+
 
 def admin_app(stop: asyncio.Event, ready: Callable[[], Awaitable[bool]] | None, config: Callable[[], object]) -> App:
     async def page(path: str) -> tuple[bytes, bytes]:
@@ -25,6 +27,7 @@ def admin_app(stop: asyncio.Event, ready: Callable[[], Awaitable[bool]] | None, 
                     raise Problem(503, "not-ready", "The service cannot do its work at present.")
                 return _TEXT, b"ok\n"
             case "/metrics":
+                TASKS.set(len(asyncio.all_tasks()))
                 return _METRICS, prometheus_client.generate_latest()
             case "/configz":
                 return b"application/json", msgspec.json.format(msgspec.json.encode(config())) + b"\n"

@@ -8,10 +8,10 @@ import time
 from semel_core.asgi import Receive, Scope
 from semel_core.problems import Problem
 from semel_core.server.exchange import ClientGone
+from semel_core.server.load import overloaded
 
 # Long enough to ride out a burst, short enough that a client hears of real overload before its own timeout.
 ROOM_WAIT_SECONDS = 2.0
-RETRY_AFTER_SECONDS = 1
 # A body that holds memory must keep arriving: after the grace, at no less than the pace of a poor mobile link.
 GRACE_SECONDS = 30.0
 MIN_BYTES_PER_SECOND = 16 * 1024
@@ -50,8 +50,7 @@ class BodyBudget:
     async def require_room(self, size: int) -> None:
         await self.wait_for_room(size)
         if size > self.free_bytes:
-            detail = "Too many request bodies are in memory. Try again shortly."
-            raise Problem(503, "overloaded", detail, retry_after=RETRY_AFTER_SECONDS)
+            raise overloaded("Too many request bodies are in memory")
 
     def take(self, size: int) -> None:
         self.free_bytes -= size

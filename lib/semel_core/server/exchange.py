@@ -15,6 +15,7 @@ from uvicorn.protocols.http.httptools_impl import RequestResponseCycle
 from semel_core.http import RawConnection
 from semel_core.http.headers import LAST_CHUNK, Header, encode_chunk, encode_head, read_framing
 from semel_core.problems import Problem, send_problem
+from semel_core.server.load import Load
 
 log = structlog.get_logger()
 
@@ -51,6 +52,7 @@ class Exchange(RequestResponseCycle):
         flow: FlowControl,
         keep_alive: bool,
         on_response: Callable[[], None],
+        load: Load,
     ):
         super().__init__(
             scope, transport, flow, _UNUSED, _UNUSED, False, [], asyncio.Event(), False, keep_alive, on_response
@@ -65,6 +67,9 @@ class Exchange(RequestResponseCycle):
         # The size of the request's body: 0 if it has none, None if it is chunked.
         self.request_length: int | None = 0
         self.upgraded = False
+        # Why the server had no room for this request, if it had none.
+        self.overload = ""
+        self._load = load
         # The response moved since the last check for a stall.
         self.progressed = False
         # What the client sent after the head of an Upgrade request.
@@ -91,6 +96,7 @@ class Exchange(RequestResponseCycle):
         if not self.transport.is_closing():
             self.transport.write(encode_head(_STATUS_LINES[101], headers))
         self.response_started = self.response_complete = self.upgraded = True
+        self._load.unanswered.discard(self)
         return RawConnection(self.transport, self.early_data)
 
     def abort(self) -> None:
@@ -126,7 +132,7 @@ class Exchange(RequestResponseCycle):
             if self.on_disconnect is not None:
                 self.on_disconnect()
 
-    async def run(self, app: Any, running: dict["Exchange", asyncio.Task[None]]) -> None:
+    async def run(self, app: Any) -> None:
         try:
             await app(self.scope, self.receive, self.send)
             if not self.response_complete and not self.disconnected:
@@ -139,7 +145,10 @@ class Exchange(RequestResponseCycle):
             log.exception("request_failed", method=self.scope["method"], path=self.scope["path"])
             await self._send_problem(Problem(500, "internal-error", "The request failed. The log has the cause."))
         finally:
-            del running[self]  # here, because a done callback would cost each request another step of the loop
+            # Here, because a done callback would cost each request another step of the loop.
+            del self._load.running[self]
+            self._load.unanswered.discard(self)
+            self.body = bytearray()  # what was never read would stay for as long as the connection
             if self.upgraded:
                 self.transport.close()
                 self.on_response()
@@ -169,7 +178,7 @@ class Exchange(RequestResponseCycle):
         if self.disconnected or self.response_complete:
             return {"type": "http.disconnect"}
         body = bytes(self.body)
-        self.body.clear()
+        self.body = bytearray()
         return {"type": "http.request", "body": body, "more_body": self.more_body}
 
     async def send(self, message: Any) -> None:
@@ -201,6 +210,7 @@ class Exchange(RequestResponseCycle):
         head = encode_head(_STATUS_LINES[status], headers)
 
         self.response_started = True
+        self._load.unanswered.discard(self)
         self.waiting_for_100_continue = False
         self.chunked_encoding = chunked
         self._has_body = has_body

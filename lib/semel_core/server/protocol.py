@@ -13,6 +13,7 @@ from semel_core.asgi import App, Header, Receive, Scope, Send
 from semel_core.http.headers import MAX_HEAD_BYTES, ReceivedHeaders, encode_head
 from semel_core.problems import Problem
 from semel_core.server.exchange import Exchange, reset
+from semel_core.server.load import SMALL_BODY_BYTES, Load, overloaded
 from semel_core.server.timeouts import Timeouts
 
 _ASGI = {"version": "3.0", "spec_version": "2.3"}
@@ -41,9 +42,10 @@ class Protocol(HttpToolsProtocol):
         "_in_body",
         "_in_head",
         "_lingering",
+        "_load",
         "_parse_again",
-        "_running",
         "_stalled",
+        "_surplus",
         "_timeouts",
         "_unparsed_bytes",
         "_unsent_bytes",
@@ -52,12 +54,11 @@ class Protocol(HttpToolsProtocol):
     cycle: Exchange
     headers: ReceivedHeaders
 
-    def __init__(
-        self, config: Config, state: ServerState, timeouts: Timeouts, running: dict[Exchange, asyncio.Task[None]]
-    ):
+    def __init__(self, config: Config, state: ServerState, timeouts: Timeouts, load: Load):
         super().__init__(config, state, app_state={})
         self._timeouts = timeouts
-        self._running = running
+        self._load = load
+        self._surplus = False  # it was accepted beyond the limit on connections
         self._answering: Exchange | None = None
         self._in_head = self._in_body = self._parse_again = self._ignoring_input = self._lingering = False
         self._head_bytes = self._unparsed_bytes = self._unsent_bytes = 0
@@ -68,6 +69,12 @@ class Protocol(HttpToolsProtocol):
         self._elapsed = self._stalled = 0.0
 
     # Called by the event loop.
+
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(transport)
+        self._surplus = len(self.connections) > self._load.capacity.connections
+        if len(self.connections) > 2 * self._load.capacity.connections:
+            transport.abort()
 
     def data_received(self, data: bytes) -> None:
         self._stalled = 0
@@ -160,7 +167,10 @@ class Protocol(HttpToolsProtocol):
         if wants_upgrade and (self._content_length != 0 or version != "1.1" or _offers_h2c(self.headers)):
             self._parse_again = True
             return
-        keep_alive = version == "1.1" and parser.should_keep_alive() and not self.server_state.lame_duck
+        if len(self.pipeline) >= self._load.capacity.requests:
+            self._stop_parser(overloaded("Too many requests are pipelined"))
+        closing = self._surplus or self.server_state.lame_duck
+        keep_alive = version == "1.1" and parser.should_keep_alive() and not closing
         exchange = self._new_exchange(method, version, self.url, self.headers, keep_alive)
         exchange.waiting_for_100_continue = self.expect_100_continue and version == "1.1"
         exchange.request_length = self._content_length
@@ -170,6 +180,11 @@ class Protocol(HttpToolsProtocol):
 
     def on_body(self, body: bytes) -> None:
         self._unparsed_bytes = 0
+        cycle = self.cycle
+        piling_up = len(cycle.body) + len(body) > SMALL_BODY_BYTES and not cycle.response_started
+        if piling_up and not self._load.has_room_for_unread(len(body)):
+            cycle.body = bytearray()  # the app never gets the whole of it, so it is refused before any work
+            self._stop_parser(overloaded("Too many request bodies are waiting to be read"))
         super().on_body(body)
 
     def on_message_complete(self) -> None:
@@ -180,8 +195,8 @@ class Protocol(HttpToolsProtocol):
             self.cycle.message_event.set()
 
     def _stop_parser(self, problem: Problem) -> NoReturn:
-        self._fault = problem  # the parser raises an error of its own in place of this one
-        raise problem
+        self._fault = problem  # raised from here, its traceback would keep the bytes being parsed
+        raise ValueError  # the parser raises an error of its own in place of this one
 
     # Answering requests in order.
 
@@ -207,7 +222,8 @@ class Protocol(HttpToolsProtocol):
             "headers": headers,
             "target": target,
         }
-        exchange = scope["exchange"] = Exchange(scope, self.transport, self.flow, reuse, self.on_response_complete)
+        exchange = Exchange(scope, self.transport, self.flow, reuse, self.on_response_complete, self._load)
+        scope["exchange"] = exchange
         return exchange
 
     def _enqueue(self, exchange: Exchange, app: Any) -> None:
@@ -220,7 +236,14 @@ class Protocol(HttpToolsProtocol):
 
     def _start_asgi_task(self, cycle: Any, app: Any) -> None:
         self._answering = cycle
-        self._running[cycle] = self.loop.create_task(cycle.run(app, self._running))
+        load = self._load
+        if self._surplus:
+            cycle.overload = "Too many connections are open"
+        elif len(load.unanswered) >= load.capacity.requests:
+            cycle.overload = "Too many requests are in progress"
+        else:
+            load.unanswered.add(cycle)
+        load.running[cycle] = self.loop.create_task(cycle.run(app))
 
     def on_response_complete(self) -> None:
         answered, self._answering = self._answering, None

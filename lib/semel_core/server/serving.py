@@ -14,7 +14,8 @@ from uvicorn.server import ServerState
 from semel_core.asgi import App
 from semel_core.errors import SemelError
 from semel_core.server.admin import admin_app
-from semel_core.server.exchange import Exchange, reset
+from semel_core.server.exchange import reset
+from semel_core.server.load import Capacity, Load
 from semel_core.server.protocol import Protocol
 from semel_core.server.timeouts import Timeouts
 
@@ -24,6 +25,7 @@ BACKLOG = 4096
 DRAIN_SWEEP_SECONDS = 0.02
 
 _DEFAULT_TIMEOUTS = Timeouts()
+_DEFAULT_CAPACITY = Capacity()
 
 
 @dataclasses.dataclass(frozen=True)
@@ -48,6 +50,7 @@ async def serve(
     ready: Callable[[], Awaitable[bool]] | None = None,
     config: Callable[[], object],
     timeouts: Timeouts = _DEFAULT_TIMEOUTS,
+    capacity: Capacity = _DEFAULT_CAPACITY,
     tls: ssl.SSLContext | None = None,
 ) -> None:
     """Serve until `stop` is set, then finish the requests already received. The admin port answers to the end."""
@@ -55,7 +58,7 @@ async def serve(
         if listen.admin_port is not None:
             admin = admin_app(stop, ready, config)
             await ports.enter_async_context(_listening(admin, listen.host, listen.admin_port, _brisk(timeouts)))
-        await ports.enter_async_context(_listening(app, listen.host, listen.port, timeouts, tls))
+        await ports.enter_async_context(_listening(app, listen.host, listen.port, timeouts, capacity, tls))
         await stop.wait()
 
 
@@ -90,13 +93,18 @@ def _brisk(timeouts: Timeouts) -> Timeouts:
 
 @contextlib.asynccontextmanager
 async def _listening(
-    app: App, host: str, port: int, timeouts: Timeouts, tls: ssl.SSLContext | None = None
+    app: App,
+    host: str,
+    port: int,
+    timeouts: Timeouts,
+    capacity: Capacity = _DEFAULT_CAPACITY,
+    tls: ssl.SSLContext | None = None,
 ) -> AsyncIterator[None]:
     """Drains when the block ends normally. When it is cancelled or fails, connections are dropped."""
     config = Config(app, interface="asgi3", ws="none", lifespan="off", proxy_headers=False, log_config=None)
     state = ServerState()
     connections = cast(set[Protocol], state.connections)
-    running: dict[Exchange, asyncio.Task[None]] = {}
+    load = Load(capacity)
 
     async def sweep() -> None:
         while True:
@@ -112,7 +120,7 @@ async def _listening(
         while True:
             # Sleeping first lets a connection that was accepted in this very turn join the set.
             await asyncio.sleep(DRAIN_SWEEP_SECONDS)
-            if not connections and not running:
+            if not connections and not load.running:
                 return
             stopping_for += DRAIN_SWEEP_SECONDS
             for connection in list(connections):
@@ -122,7 +130,7 @@ async def _listening(
     protocol = _TlsProtocol if tls else Protocol
     try:
         listener = await loop.create_server(
-            lambda: protocol(config, state, timeouts, running),
+            lambda: protocol(config, state, timeouts, load),
             host,
             port,
             backlog=BACKLOG,
@@ -142,5 +150,5 @@ async def _listening(
         sweeper.cancel()
         for connection in list(connections):
             reset(connection.transport)
-        for task in running.values():
+        for task in load.running.values():
             task.cancel()

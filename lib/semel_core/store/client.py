@@ -81,6 +81,8 @@ class StoreClient:
                 if await tries.pause():
                     continue
                 raise StoreUnavailable(f"the store cannot be reached: {error}") from error
+            if answer.status == 503 and await tries.pause():
+                continue
             if answer.status != 200:
                 raise StoreUnavailable(f"the store answered {answer.status}: {content[:500].decode(errors='replace')}")
             results = _decode(content)

@@ -1,0 +1,54 @@
+"""How much a server takes on. It only measures: each service's front door decides which requests may be shed."""
+
+import asyncio
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from semel_core.asgi import Scope
+from semel_core.problems import Problem
+
+if TYPE_CHECKING:
+    from semel_core.server.exchange import Exchange
+
+RETRY_AFTER_SECONDS = 1
+# This much of a body may always wait to be read, so that large uploads cannot crowd out ordinary requests.
+SMALL_BODY_BYTES = 16 * 2**10
+
+
+@dataclass(frozen=True)
+class Capacity:
+    """The defaults fit a sidecar of 256 MiB."""
+
+    # Requests whose response has not begun. Streams and tunnels are past that, and count only as connections.
+    requests: int = 2000
+    # A connection beyond these gets one answer, which may be a refusal. Beyond twice as many, it is closed unread.
+    connections: int = 4096
+    # Of bodies that have arrived and that the app has not asked for yet. One read can bring 250 KiB.
+    unread_bytes: int = 24 * 2**20
+
+
+class Load:
+    """What one port has taken on."""
+
+    def __init__(self, capacity: Capacity) -> None:
+        self.capacity = capacity
+        self.running: dict[Exchange, asyncio.Task[None]] = {}
+        self.unanswered: set[Exchange] = set()
+        self._unread_bytes_at_most = 0
+
+    def has_room_for_unread(self, size: int) -> bool:
+        """Only arrivals are tallied. The true figure is counted when the tally passes the limit, so none can leak."""
+        self._unread_bytes_at_most += size
+        if self._unread_bytes_at_most > self.capacity.unread_bytes:
+            self._unread_bytes_at_most = size + sum(len(exchange.body) for exchange in self.running)
+        return self._unread_bytes_at_most <= self.capacity.unread_bytes
+
+
+def overloaded(cause: str) -> Problem:
+    return Problem(503, "overloaded", f"{cause}. Try again shortly.", retry_after=RETRY_AFTER_SECONDS)
+
+
+def shed_if_overloaded(scope: Scope) -> None:
+    """Call before starting new work. Raises 503 for a request that arrived while the server was full."""
+    if cause := scope["exchange"].overload:
+        raise overloaded(cause)
