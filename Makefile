@@ -6,7 +6,7 @@ APT_INSTALL := $(SUDO) apt-get update -qq && $(SUDO) env DEBIAN_FRONTEND=noninte
 PIP_INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 COMPILE := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --custom-compile-command 'make pins'
 
-.PHONY: help demo test test-install test-cluster test-faults lint bench pins redis
+.PHONY: help demo test test-install test-cluster test-faults faults lint bench pins redis
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "make %-13s %s\n", $$1, $$2}' Makefile
@@ -22,6 +22,9 @@ test-install: .venv/.dev redis ## Run the demo from a wheel and from a git URL, 
 
 test-faults: .venv/.dev redis ## Run the slow tests, which drop traffic and kill processes
 	$(BIN)/python -m pytest -n 2 --timeout 600 tests/faults
+
+faults: .venv/.dev redis ## Check the guarantees under 1,000 injected faults; ARGS=--help lists the options
+	$(BIN)/python -m tests.faults.harness $(ARGS)
 
 test-cluster: .venv/.dev ## Install, exercise and remove Semel in a cluster; needs DISPOSABLE_CLUSTER=CONTEXT and IMAGE
 	$(BIN)/python -m pytest --timeout 900 tests/cluster $(ARGS)
