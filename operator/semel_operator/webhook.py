@@ -19,6 +19,7 @@ from semel_core.server import BodyBudget, Listen, serve
 from semel_core.tasks import beside
 from semel_operator.certificates import CERTIFICATE_FIELD, KEY_FIELD
 from semel_operator.injection import Json, Refusal, Sidecar, inject
+from semel_operator.pod_shape import PodShape
 
 log = structlog.get_logger()
 
@@ -67,8 +68,11 @@ def _app(patch_for: Callable[[Json], list[Json]]) -> App:
         async with budget.read(scope, receive, MAX_REVIEW_BYTES) as body:
             try:
                 review = msgspec.json.decode(body, type=_Review)
+                msgspec.convert(review.request.object, PodShape | None)
             except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-                raise Problem(400, "malformed-request", f"The body is not an AdmissionReview v1: {error}.") from error
+                raise Problem(
+                    400, "malformed-request", f"The body is not an AdmissionReview v1 of a pod: {error}."
+                ) from error
         response = {"uid": review.request.uid, **_admit(review.request, patch_for)}
         answer = {"apiVersion": review.api_version, "kind": "AdmissionReview", "response": response}
         await respond(send, 200, [(b"content-type", b"application/json")], msgspec.json.encode(answer))
