@@ -11,11 +11,19 @@ MIN_REDACTED_BYTES = 4  # anything shorter would be found in every text, and hid
 _JSON_ESCAPE = re.compile(r"\\(?:u([0-9a-fA-F]{4})|(.))")
 _JSON_CONTROLS = {"n": "\n", "r": "\r", "t": "\t"}
 _HTML_ESCAPE = re.compile(r"&#?\w{1,8};")  # bounded: `html` raises on a number with thousands of digits
+
+
+def _unescape_json(text: str) -> str:
+    units = _JSON_ESCAPE.sub(
+        lambda found: chr(int(found[1], 16)) if found[1] else _JSON_CONTROLS.get(found[2], found[2]), text
+    )
+    # JSON escapes are UTF-16: a pair is one character, and half a pair could not be stored or logged.
+    return units.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "replace")
+
+
 _READINGS = (
     str,
-    partial(
-        _JSON_ESCAPE.sub, lambda found: chr(int(found[1], 16)) if found[1] else _JSON_CONTROLS.get(found[2], found[2])
-    ),
+    _unescape_json,
     unquote,
     unquote_plus,
     partial(_HTML_ESCAPE.sub, lambda found: html.unescape(found[0])),
