@@ -98,6 +98,8 @@ class Tokens:
         with await self._pool.request(b"POST", self._target, self._headers, self._form, deadline=deadline) as response:
             body, _ = await response.read(MAX_ANSWER_BYTES)
         answered = f"{self._pool.origin} answered {response.status}"
+        if len(body) > MAX_ANSWER_BYTES:
+            return f"{answered} with over {MAX_ANSWER_BYTES} bytes"
         try:
             if response.status != 200:
                 return f"{answered} {msgspec.json.decode(body, type=Refusal).error}"
