@@ -1,0 +1,50 @@
+"""Schemathesis sends what the OpenAPI descriptions allow and what they forbid, and no answer is a server error."""
+
+import pytest
+import schemathesis
+from hypothesis import HealthCheck, given, settings
+
+from semel_core.tokens import ADMIN, mint
+from tests.hostile.services import guarded
+from tests.sink.service import ROOT_KEY
+
+EXAMPLES = 25  # for each operation, of valid and again of invalid requests
+
+
+def fuzz(operation, mode, name):
+    """The statuses that the operation answered."""
+    statuses = set()
+
+    @settings(max_examples=EXAMPLES, suppress_health_check=list(HealthCheck))
+    @given(operation.as_strategy(generation_mode=mode))
+    def check(case):
+        case.path_parameters = {"namespace": "default", "name": name}
+        response = case.call(headers={"Authorization": f"Bearer {mint(ROOT_KEY, ADMIN)}"})
+        assert response.status_code < 500, response.text
+        if response.status_code >= 400:
+            assert response.headers["content-type"] == ["application/problem+json"]
+        statuses.add(response.status_code)
+
+    check()
+    return statuses
+
+
+@pytest.fixture(autouse=True)
+def _no_proxy(monkeypatch):
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+
+
+def test_no_request_meets_a_server_error(tmp_path, redis, name):
+    with guarded(tmp_path, redis, name) as (store, sink):
+        sink.publish()
+        sink.dead_letters()
+        for server in (store, sink.service.server):
+            description = sink.service.http.get(f"{server.url}/openapi.json").json()
+            schema = schemathesis.openapi.from_dict(description)
+            schema.config.update(base_url=server.url)
+            for operation in (found.ok() for found in schema.get_all_operations()):
+                statuses = fuzz(operation, schemathesis.GenerationMode.POSITIVE, name)
+                # 410: random owners hold no claim. Either way the request got past the door and was understood.
+                assert statuses & {200, 201, 202, 204, 410}, operation.label
+                if operation.body or operation.query:
+                    fuzz(operation, schemathesis.GenerationMode.NEGATIVE, name)
