@@ -89,9 +89,13 @@ class _StoreToken:
         while True:
             await asyncio.sleep(TOKEN_RELOAD_SECONDS)
             try:
-                self.value = _read_token(file)
+                token = _read_token(file)
             except SemelError as error:
                 log.warning("store_token_rejected", error=str(error))
+                continue
+            if token != self.value:
+                self.value = token
+                log.info("store_token_loaded")
 
 
 def _read_token(file: Path) -> str:
