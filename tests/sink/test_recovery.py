@@ -154,3 +154,11 @@ def test_the_lag_grows_with_the_oldest_message_and_ends_with_it(new_sink):
     assert sink.status()["lagSeconds"] >= gauge("lag_seconds") > 0.5
     sink.save(suspend=False)
     wait_until(lambda: gauge("lag_seconds") == gauge("backlog_bytes") == 0)
+
+
+def test_a_dead_letter_keeps_exactly_the_first_4_kib_of_the_response(new_sink, receiver):
+    receiver.script(lambda request: Reply(410, body=request.body))
+    sink = new_sink({"deadLetterOnStatus": [410]})
+    for payload in (b"a" * 4096, b"b" * 4097):
+        sink.publish(payload)
+    assert [letter["response"] for letter in sink.dead_letters(2)] == ["a" * 4096, "b" * 4096]

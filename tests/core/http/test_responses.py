@@ -242,3 +242,13 @@ async def test_closing_a_finished_response_leaves_the_next_request_alone(peers):
         server.wires[0].write(b"!")
         assert await second.read(100) == (b"o!", True)
     assert await first.read(100) == (b"ok", True)
+
+
+async def test_the_limit_on_header_lines_is_exact(peers):
+    def answer(size):
+        return b"HTTP/1.1 204 X\r\n" + b"X: ".ljust(size - 2, b"a") + b"\r\n\r\n"
+
+    _, pool = await peers.start(answering(answer(65_536), answer(65_537)))
+    assert await fetch(pool) == (204, b"")
+    with pytest.raises(OutcomeUnknown, match="headers are over"):
+        await fetch(pool)
