@@ -12,7 +12,7 @@ from tests.faults.harness.witness import APP_PATH
 
 PATIENCE_SECONDS = 2.0  # less than the longer faults, so that a retry can overtake its first try
 FIRST_PAUSE_SECONDS, LONGEST_PAUSE_SECONDS = 0.05, 1.0
-IDLE_CONNECTIONS = 64
+IDLE_CONNECTIONS = 128
 MAX_ANSWER_BYTES = 2**20
 
 

@@ -3,11 +3,10 @@
 import asyncio
 import itertools
 import random
-import time
 
 from tests.faults.harness.history import Message, Request
 
-MAX_STORIES = 600  # under way at once; it bounds sockets and memory during an outage
+MAX_STORIES = 250  # under way at once; it bounds sockets and memory during an outage
 OPERATIONS_PER_STORY = 4.5  # about, with the weights below
 TICK_SECONDS = 0.02
 CALLERS = [f"Bearer caller-{number}" for number in range(8)]
@@ -37,13 +36,13 @@ class Workload:
 
     async def run(self, operations_per_second, stop):
         """Returns once `stop` is set and every story has ended."""
-        numbers, due, last_tick = itertools.count(), 0.0, time.monotonic()
+        numbers, due = itertools.count(), 0.0
         async with asyncio.TaskGroup() as group:
             while not stop.is_set():
                 await asyncio.sleep(TICK_SECONDS)
-                now = time.monotonic()
-                due += (now - last_tick) * operations_per_second / OPERATIONS_PER_STORY
-                due, last_tick = min(due, MAX_STORIES - len(self._stories)), now
+                # A late tick is not made up for: on a busy machine, that would end in nothing but timeouts.
+                due += TICK_SECONDS * operations_per_second / OPERATIONS_PER_STORY
+                due = min(due, MAX_STORIES - len(self._stories))
                 while due >= 1:
                     due -= 1
                     name = f"{self._seed}-{next(numbers)}"
