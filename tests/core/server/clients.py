@@ -7,7 +7,7 @@ import json
 import h11
 
 from semel_core.asgi import respond
-from semel_core.server import BodyBudget, Listen, Timeouts, serve
+from semel_core.server import BodyBudget, Capacity, Listen, Timeouts, serve
 from tests.support.processes import eventually, free_port, listening
 
 GET = b"GET / HTTP/1.1\r\nHost: test\r\n\r\n"
@@ -91,7 +91,7 @@ class Service:
             self.scopes.append(dict(scope))
             await respond(send, 200, [], body)
 
-    async def start(self, app=None, *, ready=None, **timeouts):
+    async def start(self, app=None, *, ready=None, capacity=None, **timeouts):
         self.task = asyncio.create_task(
             serve(
                 app or self.echo,
@@ -100,6 +100,7 @@ class Service:
                 ready=ready,
                 config=lambda: {"name": "test"},
                 timeouts=Timeouts(**{"sweep": 0.01, **timeouts}),
+                capacity=capacity or Capacity(),
             )
         )
         await eventually(lambda: listening(self.listen.port))
