@@ -265,9 +265,9 @@ async def test_a_survey_finds_the_sinks_with_a_backlog(queue):
 
 async def test_a_look_at_an_idle_queue_writes_nothing(queue, raw):
     await queue.exchange(1)
-    with raw.pipeline() as transaction:
+    with raw.pipeline(transaction=True) as transaction:
         transaction.watch(sink_key(queue.sink, "state"))
         await queue.exchange(1)
         await queue.status()
         transaction.multi()
-        assert transaction.ping().execute() == [True]
+        assert transaction.exists(sink_key(queue.sink, "state")).execute() == [1]

@@ -28,6 +28,7 @@ class Topology:
     def __init__(self, folder, *, secure=False):
         self.folder, self.secure = folder, secure
         self.nodes, self.sentinels = [], []
+        self._clients = {}
         self._scheme, self._user = ("rediss", f"{USER}@") if secure else ("redis", "")
         self.ca_file, self.cert_file = folder / "ca.pem", folder / "cert-and-key.pem"
         folder.mkdir(parents=True, exist_ok=True)
@@ -43,16 +44,18 @@ class Topology:
             secure += ["--redis-sentinel-user", USER, "--redis-sentinel-password", PASSWORD]
         return ["--redis", self.url, *(secure if self.secure else [])]
 
+    @property
+    def admin_login(self):
+        tls = {"ssl": True, "ssl_ca_certs": self.ca_file, "ssl_certfile": self.cert_file}
+        return {"username": "admin", "password": ADMIN_PASSWORD, **tls} if self.secure else {}
+
     def connect(self, node, **options):
         """An administrator's client of one node or sentinel."""
-        if self.secure:
-            options |= {"username": "admin", "password": ADMIN_PASSWORD}
-            options |= {"ssl": True, "ssl_ca_certs": self.ca_file, "ssl_certfile": self.cert_file}
+        options |= self.admin_login
         return redis.Redis(HOST, node.port, protocol=2, socket_timeout=3, retry=Retry(NoBackoff(), 0), **options)
 
     def ask(self, node, *command):
-        with self.connect(node, decode_responses=True) as client:
-            return client.execute_command(*command)
+        return self._clients[node].execute_command(*command)
 
     def primaries(self):
         """The nodes that answer and call themselves primaries."""
@@ -74,6 +77,7 @@ class Topology:
         with ExitStack() as stack:
             for server in self.nodes + self.sentinels:
                 stack.enter_context(server)
+                self._clients[server] = stack.enter_context(self.connect(server, decode_responses=True))
             self._form()
             self.wait_healthy()
             self._stack = stack.pop_all()
@@ -177,9 +181,9 @@ class Sentinel(Topology):
             return False
         ports = [node.port for node in self.primaries()]
         for sentinel in self.sentinels:
-            with self.connect(sentinel, decode_responses=True) as client:
-                primary, replicas = client.sentinel_master(MASTER), client.sentinel_slaves(MASTER)
-                others = client.sentinel_sentinels(MASTER)
+            client = self._clients[sentinel]
+            primary, replicas = client.sentinel_master(MASTER), client.sentinel_slaves(MASTER)
+            others = client.sentinel_sentinels(MASTER)
             flags = sorted(instance["flags"] for instance in (primary, *replicas, *others))
             if [primary["port"]] != ports or flags != ["master", *["sentinel"] * 2, *["slave"] * len(self.nodes[1:])]:
                 return False
