@@ -1,6 +1,7 @@
 """`make faults`."""
 
 import argparse
+import asyncio
 import math
 import shutil
 import signal
@@ -18,6 +19,8 @@ from tests.faults.harness.history import History
 from tests.faults.harness.planted import PLANTED
 from tests.faults.harness.report import describe
 from tests.faults.harness.system import TOPOLOGIES
+
+PROGRESS_SECONDS = 30
 
 
 def read_plans():
@@ -38,6 +41,17 @@ def read_plans():
     return [Plan(topology, **options | shares) for topology in topologies]
 
 
+async def run_with_progress(plan, folder, history):
+    async def show_progress():
+        while True:
+            await asyncio.sleep(PROGRESS_SECONDS)
+            print(f"so far: {len(history.faults):,} faults, {history.operations:,} operations", flush=True)
+
+    progress = asyncio.create_task(show_progress())
+    await run_campaign(plan, folder, history)
+    progress.cancel()
+
+
 def passes(plan):
     folder, history, began = (
         Path(tempfile.mkdtemp(prefix=f"semel-faults-{plan.topology}-")),
@@ -46,7 +60,7 @@ def passes(plan):
     )
     print(f"\n{plan.topology}, seed {plan.seed}. Logs and history go to {folder}, and stay if it fails.", flush=True)
     try:
-        uvloop.run(run_campaign(plan, folder, history))
+        uvloop.run(run_with_progress(plan, folder, history))
     finally:
         (folder / "history.json").write_bytes(msgspec.json.encode(history))
     violations = check(history)

@@ -2,8 +2,9 @@
 
 import signal
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
+from redis import RedisError
 from redis.crc import key_slot
 
 from tests.faults.harness.system import SINKS
@@ -13,6 +14,7 @@ from tests.support.topologies import HEALTHY_SECONDS, Cluster, Sentinel, Standal
 BRIEF_SECONDS = (0.1, 1.0)  # too short for a failover
 STALL_SECONDS = 6.0  # past the store's and its clients' waits
 LAG_SECONDS = 0.5
+POLL_SECONDS = 0.1  # each look is a new client, whose cost the load generator bears
 FILLER_BYTES = 16 * 2**20  # more than the kernel buffers for one connection
 SLOTS_PER_MOVE = 20
 
@@ -112,7 +114,12 @@ def _shard(redis, chance):
 
 
 def _await_promotion(redis, replica):
-    wait_until(lambda: redis.ask(replica, "INFO", "replication")["role"] == "master", HEALTHY_SECONDS)
+    def promoted():
+        time.sleep(POLL_SECONDS)
+        with suppress(RedisError):  # a sentinel ends the connections of the node that it promotes
+            return redis.ask(replica, "INFO", "replication")["role"] == "master"
+
+    wait_until(promoted, HEALTHY_SECONDS)
 
 
 def _name(server):

@@ -7,7 +7,7 @@ import random
 from tests.faults.harness.history import Message, Request
 
 MAX_STORIES = 250  # under way at once; it bounds sockets and memory during an outage
-OPERATIONS_PER_STORY = 4.5  # about, with the weights below
+OPERATIONS_PER_STORY = 5  # about, with the weights below
 TICK_SECONDS = 0.02
 CALLERS = [f"Bearer caller-{number}" for number in range(8)]
 BATCH_SIZES = (1, 1, 1, 4, 12)
