@@ -67,11 +67,23 @@ operator:
   scheduling: {}
 
 redis:
-  # Use this Redis or Valkey, as redis://HOST:PORT or rediss://USER@HOST:PORT. Empty: the chart runs one.
+  # Use this Redis or Valkey: redis://HOST:PORT, redis+sentinel://HOST:PORT,HOST:PORT/MASTER or
+  # redis+cluster://HOST:PORT,HOST:PORT, with rediss for TLS and USER@ for an ACL user. Empty: the chart runs one.
   externalUrl: ""
   # A Secret with the password. Empty: the operator makes one for the chart's Redis, and an external one gets none.
   existingSecret: ""
   existingSecretKey: password
+  # Secrets for a rediss URL: one with ca.crt, and one with a client certificate as tls.crt and tls.key.
+  tls:
+    caSecret: ""
+    clientCertificateSecret: ""
+  # The login for the sentinels themselves, if they ask for one.
+  sentinel:
+    user: ""
+    existingSecret: ""
+    existingSecretKey: password
+  # With a plain URL, how many replicas must have a write before it is confirmed. Unset: the most seen since the start.
+  requiredReplicas: null
   # The rest is for the chart's Redis.
   image: docker.io/library/redis:7.4
   persistence:

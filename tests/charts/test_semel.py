@@ -127,6 +127,28 @@ def test_existing_secrets_and_an_external_redis_replace_the_chart_s_own():
     assert operator["webhook_secret"] == volumes("injector", CUSTOM)["tls"]["secret"]["secretName"] == "my-certificate"
 
 
+def test_sentinels_and_tls_secrets_reach_the_store():
+    redis = {
+        "externalUrl": "rediss+sentinel://semel@a.example:26379,b.example:26379/main",
+        "tls": {"caSecret": "authority", "clientCertificateSecret": "client"},
+        "sentinel": {"user": "watcher", "existingSecret": "sentinels"},
+    }
+    store, mounted = settings("store", {"redis": redis}), volumes("store", {"redis": redis})
+    files = {
+        f"/etc/semel/{name}/{item['path']}": (volume["secret"]["secretName"], item["key"])
+        for name, volume in mounted.items()
+        for item in volume.get("secret", {}).get("items", [])
+    }
+    given = [files[str(store[f"redis_{kind}_file"])] for kind in ("ca", "cert", "key")]
+    assert given == [("authority", "ca.crt"), ("client", "tls.crt"), ("client", "tls.key")]
+    assert (store["redis"], store["redis_sentinel_user"]) == (redis["externalUrl"], "watcher")
+    assert (store["redis_sentinel_password"], store["redis_replicas"]) == ("from a reference", None)
+
+
+def test_a_count_of_no_replicas_is_not_taken_for_unset():
+    assert settings("store", {"redis": {"externalUrl": "redis://a", "requiredReplicas": 0}})["redis_replicas"] == 0
+
+
 def test_values_reach_their_components():
     objects, injector = render(values=CUSTOM), settings("injector", CUSTOM)
     assert injector["image"] == "registry.example/semel:1"
@@ -151,6 +173,9 @@ def test_values_reach_their_components():
         ({"sink": {"replicaz": 3}}, "replicaz"),
         ({"sink": {"replicas": 9, "autoscaling": {"enabled": True}}}, "maxReplicas must be at least"),
         ({"redis": {"externalUrl": "redis://:secret@redis.example"}}, "redis.existingSecret"),
+        ({"redis": {"externalUrl": "redis+cluster://a,b", "tls": {"caSecret": "ca"}}}, "begins with rediss"),
+        ({"redis": {"externalUrl": "redis+cluster://a,b", "requiredReplicas": 1}}, "redis://HOST:PORT"),
+        ({"redis": {"sentinel": {"existingSecret": "sentinels"}}}, "redis+sentinel://"),
         ({"redis": {"resources": {"limits": {"memory": "1.5G"}}}}, "whole number of Mi or Gi"),
     ],
 )

@@ -2,8 +2,32 @@
 {{- if regexMatch "^[^@]*//[^@]*:.*@|[?&]password=" .Values.redis.externalUrl }}
   {{- fail "redis.externalUrl holds a password: put it in a Secret, and name that in redis.existingSecret" }}
 {{- end }}
+{{- $redis := .Values.redis }}
+{{- $fixedReplicas := not (kindIs "invalid" $redis.requiredReplicas) }}
+{{- if and (or $redis.tls.caSecret $redis.tls.clientCertificateSecret) (not (hasPrefix "rediss" $redis.externalUrl)) }}
+  {{- fail "redis.tls needs a redis.externalUrl that begins with rediss" }}
+{{- end }}
+{{- if and (or $redis.sentinel.user $redis.sentinel.existingSecret) (not (contains "+sentinel://" $redis.externalUrl)) }}
+  {{- fail "redis.sentinel needs a redis.externalUrl of the form redis+sentinel://HOST:PORT,HOST:PORT/MASTER" }}
+{{- end }}
+{{- if and $fixedReplicas (not (regexMatch "^rediss?://" $redis.externalUrl)) }}
+  {{- fail "redis.requiredReplicas needs a redis.externalUrl of the form redis://HOST:PORT" }}
+{{- end }}
 args:
   - --root-key-file=/etc/semel/root-key/keys
+  {{- if $redis.tls.caSecret }}
+  - --redis-ca-file=/etc/semel/redis-ca/ca.crt
+  {{- end }}
+  {{- if $redis.tls.clientCertificateSecret }}
+  - --redis-cert-file=/etc/semel/redis-client/tls.crt
+  - --redis-key-file=/etc/semel/redis-client/tls.key
+  {{- end }}
+  {{- with $redis.sentinel.user }}
+  - {{ printf "--redis-sentinel-user=%s" . | quote }}
+  {{- end }}
+  {{- if $fixedReplicas }}
+  - --redis-replicas={{ $redis.requiredReplicas }}
+  {{- end }}
 env:
   - name: SEMEL_REDIS
     value: {{ .Values.redis.externalUrl | default (printf "redis://semel-redis.%s.svc:6379" .Release.Namespace) | quote }}
@@ -11,8 +35,25 @@ env:
   - name: SEMEL_REDIS_PASSWORD
     valueFrom: {{- include "semel.redisPassword" . | nindent 6 }}
   {{- end }}
+  {{- with $redis.sentinel.existingSecret }}
+  - name: SEMEL_REDIS_SENTINEL_PASSWORD
+    valueFrom:
+      secretKeyRef: {name: {{ quote . }}, key: {{ quote $redis.sentinel.existingSecretKey }}}
+  {{- end }}
 volumes:
   - {{- include "semel.rootKeyVolume" . | nindent 4 }}
+  {{- with $redis.tls.caSecret }}
+  - name: redis-ca
+    secret:
+      secretName: {{ quote . }}
+      items: [{key: ca.crt, path: ca.crt}]
+  {{- end }}
+  {{- with $redis.tls.clientCertificateSecret }}
+  - name: redis-client
+    secret:
+      secretName: {{ quote . }}
+      items: [{key: tls.crt, path: tls.crt}, {key: tls.key, path: tls.key}]
+  {{- end }}
 {{- end }}
 
 {{- $port := dict "name" "http" "container" 8082 "service" 80 }}
