@@ -29,6 +29,7 @@ from semel_sink.redaction import redact
 from semel_sink.redirects import NotFollowed, first_hop, next_hop
 from semel_sink.rows import BatchReader, read_message
 from semel_store.api import _parse as parse_batch
+from semel_store.backend.target import RedisOptions, parse_target
 from tests.hostile.fuzzing import fuzz, mutated, mutated_text, reshaped
 from tests.sink.service import ROOT_KEY, ref
 from tests.support.resources import manifest, secret_manifest
@@ -224,3 +225,12 @@ def test_resource_files(folder, content):
 def test_the_stores_batch_body(body):
     with suppress(Problem):
         assert all(isinstance(operation, Operation | Failure) for operation in parse_batch(body))
+
+
+@fuzz
+@given(
+    mutated_text("rediss://u:p@h:1/2?db=3", "unix:///a", "redis+sentinel://u@a:1,[::1]/m/0", "redis+cluster://a,b:2")
+)
+def test_redis_urls(url):
+    with suppress(SemelError):
+        assert all(seed.host or not seed.port for seed in parse_target(url, None, RedisOptions()).seeds)
