@@ -15,7 +15,7 @@ demo: .venv/.runtime redis ## Watch Semel protect a small shop
 	@$(BIN)/semel demo
 
 test: .venv/.dev redis ## Run the tests
-	$(BIN)/python -m pytest -n 2
+	$(BIN)/python -m pytest -n 3
 
 test-install: .venv/.dev redis ## Run the demo from a wheel and from a git URL, each in a new environment
 	$(BIN)/python -m pytest -n 2 tests/cli/installs.py

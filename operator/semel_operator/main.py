@@ -24,6 +24,7 @@ CHORE_CALLS = 2
 TOUCH_CALLS = 8
 BOOTSTRAP_SECONDS = 15.0  # how soon a new root key or a lost caBundle is noticed
 RESYNC_SECONDS = 120.0  # how soon something that the watch missed is
+FIRST_RESYNC_SECONDS = 2.0  # sooner at first: a deletion between the first load and the watch's start has no event
 
 Result = TypeVar("Result")
 
@@ -65,8 +66,10 @@ async def run(
         return BOOTSTRAP_SECONDS
 
     async def resync() -> None:
+        pause = FIRST_RESYNC_SECONDS
         while True:
-            await asyncio.sleep(RESYNC_SECONDS)
+            await asyncio.sleep(pause)
+            pause = min(2 * pause, RESYNC_SECONDS)
             for table in view.tables:
                 await _until_done("resync", partial(table.resync, chores))
 

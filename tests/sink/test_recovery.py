@@ -83,7 +83,7 @@ def test_a_dead_letter_keeps_its_payload_and_attempts(new_sink, receiver):
     assert (letter["messageId"], letter["sequence"], letter["contentType"]) == (receipt["messageId"], 1, "image/png")
     assert base64.b64decode(letter["payloadBase64"]) == b"\x89PNG"
     assert [attempt["status"] for attempt in letter["attempts"]] == [None, 500]
-    assert letter["response"] == "\ufffd" + "e" * 4095
+    assert letter["response"] == "\ufffd" + "e" * 4093  # 4 KiB of UTF-8
     assert sink.wait_for(backlogMessages=0, acknowledgedThrough=1, error=None)["backlogBytes"] > 0
     assert sink.publish(b"again", headers)["status"] == "duplicate"
 

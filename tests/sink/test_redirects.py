@@ -119,5 +119,5 @@ def test_a_token_servers_redirect_is_not_followed(new_sink, receiver, new_receiv
     oauth2 = {"tokenUrl": issuer.url, "clientId": "shop", "clientSecretRef": ref("client")}
     sink = new_sink(SET_ASIDE, maxRedirectCount=5, oauth2=oauth2, secrets={"client": "open-sesame"})
     sink.publish()
-    assert "answered 307 with no access_token" in sink.dead_letters()[0]["error"]
+    assert f"no OAuth2 token: {issuer.url} answered 307" in sink.dead_letters()[0]["error"]
     assert receiver.requests == []
