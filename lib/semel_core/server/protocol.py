@@ -105,6 +105,8 @@ class Protocol(HttpToolsProtocol):
             self._answering.disconnect()
         self.pipeline.clear()
         super().connection_lost(exc)
+        # Both refer back to this object, which would keep it and its buffers until a rare garbage collection.
+        self.cycle = self._answering = None  # type: ignore[assignment]
 
     def _after_upgrade_head(self, rest: bytes) -> bytes:
         """The parser stops after any Upgrade head, as if it had no body. Returns what to parse next."""
@@ -247,7 +249,8 @@ class Protocol(HttpToolsProtocol):
 
     def on_response_complete(self) -> None:
         answered, self._answering = self._answering, None
-        assert answered is not None
+        if answered is None:  # the connection is lost
+            return
         self._elapsed = 0
         if answered.upgraded:
             self.connections.discard(self)

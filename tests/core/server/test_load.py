@@ -1,6 +1,8 @@
 """Each limit on load, just below and just above."""
 
 import asyncio
+import gc
+import weakref
 
 import pytest
 
@@ -111,3 +113,21 @@ async def test_the_store_client_sends_a_shed_batch_again_for_a_while():
         with pytest.raises(StoreUnavailable, match="answered 503"):
             await client.call(release)
         client.close()
+
+
+async def test_a_closed_connection_is_freed_without_the_garbage_collector(service):
+    exchanges = weakref.WeakSet()
+
+    async def app(scope, receive, send):
+        exchanges.add(scope["exchange"])
+        await respond(send, 200, [], b"")
+
+    await service.start(app)
+    gc.disable()
+    try:
+        client = await service.connect(post(b"body"))
+        assert (await client.answer()).status == 200
+        client.writer.close()
+        await eventually(lambda: not exchanges, seconds=10)
+    finally:
+        gc.enable()
