@@ -1,0 +1,95 @@
+"""Limits on memory and time that would take too long to reach from outside, each at its edge."""
+
+import asyncio
+from types import SimpleNamespace
+
+import pytest
+from prometheus_client import REGISTRY
+
+from semel_core.problems import Problem
+from semel_core.server.timeouts import Timeouts
+from semel_core.store.queues import Clock, Leased
+from semel_core.store.records import Complete
+from semel_gateway.answers import Answers
+from semel_gateway.claims import ENDING_OVERHEAD_BYTES, Claims
+from semel_gateway.metrics import Metrics
+from semel_sink.deliveries import Deliveries, Memory
+from tests.core.server.clients import GET, post
+from tests.core.server.conftest import service as service
+from tests.support.processes import eventually
+
+KIB, MIB = 2**10, 2**20
+
+
+def test_replays_fill_24_mib_and_small_ones_are_not_counted():
+    answers = Answers()
+    answers.admit_replay("first", 23 * MIB)
+    with pytest.raises(Problem, match="Too many responses"):
+        answers.admit_replay("over", MIB + 1)
+    answers.admit_replay("last", MIB)
+    answers.admit_replay("small", 64 * KIB)
+    with pytest.raises(Problem, match="Too many responses"):
+        answers.admit_replay("not small", 64 * KIB + 1)
+
+
+@pytest.mark.parametrize("excess", [0, 1])
+def test_unstored_answers_keep_their_bodies_up_to_24_mib_and_their_statuses_up_to_32(name, excess):
+    def postpone(size):
+        ending = Complete("", b"", b"", b"", 200, bytes(size))
+        claims.end_later(claim, ending)
+        return len(ending.response)
+
+    def lost():
+        return REGISTRY.get_sample_value("semel_gateway_answers_lost_total", {"namespace": "default", "policy": name})
+
+    class HeldClaim:
+        confirmed, operation = True, SimpleNamespace(run_ms=0, retention_ms=0)
+
+    claims, claim = Claims(None, Metrics(SimpleNamespace(namespace="default", name=name))), HeldClaim()
+    fitting = 24 * MIB - ENDING_OVERHEAD_BYTES
+    assert postpone(fitting + excess) == (0 if excess else fitting)
+    used = ENDING_OVERHEAD_BYTES if excess else 24 * MIB
+    for _ in range((32 * MIB - used) // ENDING_OVERHEAD_BYTES):
+        postpone(0)
+    assert lost() == 0
+    postpone(0)
+    assert lost() == 1
+
+
+async def test_a_sink_has_room_for_1000_attempts_and_for_its_share_of_memory():
+    def lease(deliveries, *sizes):
+        leases = [b"%d" % (len(deliveries.attempts) + n) for n in range(len(sizes))]
+        deliveries.start(Leased(Clock(0, 0, 0), leases, list(map(bytes, sizes)), [], [], -1, False, False), None, 0, 0)
+        return deliveries.room
+
+    memory = Memory()
+    greedy, other = (Deliveries(None, memory, asyncio.Event()) for _ in range(2))
+    assert lease(greedy, 64 * MIB - 1, *[0] * 998) == (1, 1)
+    assert lease(greedy, 1) == (0, 0)
+    assert lease(other, 256 * KIB - 1) == (999, 1)
+    assert lease(other, 1) == (998, 0)
+
+
+@pytest.mark.parametrize(
+    ("sent", "seconds"), [(b"", 95), (GET[:-2], 30), (post(b"half", length=8), 60)], ids=["idle", "head", "body"]
+)
+async def test_a_silent_client_is_let_go_just_after_its_timeout(service, sent, seconds):
+    connections = []
+
+    async def app(scope, receive, send):
+        connections.append(scope["exchange"].transport.get_protocol())
+        await service.echo(scope, receive, send)
+
+    def wait(passed):
+        """Says whether the server has given up, once it has seen this much more time pass."""
+        for step in (passed, 0):
+            connection.check_timeouts(step, stopping_for=0)
+        return connection.transport.is_closing() or connection._ignoring_input
+
+    await service.start(app, sweep=10 * Timeouts.idle)
+    client = await service.connect(GET + sent)
+    assert (await client.answer()).status == 200
+    await eventually(lambda: len(connections) == 1 + sent.endswith(b"half"))
+    connection = connections[0]
+    assert not wait(seconds)
+    assert wait(0.01)
