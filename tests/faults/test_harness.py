@@ -50,4 +50,5 @@ def test_leaving_out_wait_is_caught(tmp_path):
     # With next to no other faults, so that none of them can stop the traffic while the replica lags.
     plan = short_plan("cluster", faults=1, faults_per_second=0.01, planted="no-wait", redis_faults=[LOST_PRIMARY])
     _, broken = run(plan, tmp_path)
-    assert {"ran-twice", "lost"} <= broken
+    # Each means that a confirmed write vanished. Which ones show depends on what was under way at the kill.
+    assert broken & {"ran-twice", "lost", "accepted-twice"}
