@@ -1,8 +1,9 @@
 """Errors as clients see them: RFC 9457 problem+json with a stable code."""
 
 import secrets
-from collections.abc import Iterable
+from collections.abc import Callable
 from http import HTTPStatus
+from typing import NamedTuple
 
 import msgspec
 import structlog
@@ -40,6 +41,16 @@ class Problem(SemelError):
     def because(self, cause: BaseException | str) -> "Problem":
         self.__cause__ = SemelError(cause) if isinstance(cause, str) else cause
         return self
+
+
+class ProblemStyle(NamedTuple):
+    """What an app adds to every problem, the server's own included. It goes in the scope, as `problem_style`."""
+
+    headers: Callable[[Scope], list[Header]]  # they replace the problem's own of the same name
+    documentation_url: str
+
+
+_PLAIN = ProblemStyle(lambda _: [], "")
 
 
 def method_not_allowed(allowed: str) -> Problem:
@@ -86,8 +97,9 @@ def render_problem(problem: Problem, scope: Scope, documentation_url: str = "") 
     return headers, msgspec.json.encode(body)
 
 
-async def send_problem(
-    scope: Scope, send: Send, problem: Problem, *, headers: Iterable[Header] = (), documentation_url: str = ""
-) -> None:
-    own_headers, body = render_problem(problem, scope, documentation_url)
-    await respond(send, problem.status, [*own_headers, *headers], body)
+async def send_problem(scope: Scope, send: Send, problem: Problem) -> None:
+    style: ProblemStyle = scope.get("problem_style", _PLAIN)
+    headers, body = render_problem(problem, scope, style.documentation_url)
+    added = style.headers(scope)
+    replaced = {name.lower() for name, _ in added}
+    await respond(send, problem.status, [*(header for header in headers if header[0] not in replaced), *added], body)

@@ -3,9 +3,10 @@
 from semel_core.asgi import Receive, Scope, Send
 from semel_core.config import PolicyConfig
 from semel_core.http import Pool
-from semel_core.problems import Problem, send_problem
+from semel_core.problems import Problem, ProblemStyle
 from semel_core.server import shed_if_overloaded
 from semel_gateway import refusals
+from semel_gateway.cors import ErrorHeaders
 from semel_gateway.messages import Request
 from semel_gateway.metrics import Metrics
 from semel_gateway.passthrough import pass_through
@@ -27,11 +28,14 @@ class Gateway:
         """Take the dynamic settings. A request that is under way keeps those that it began with."""
         self._policy = config.dynamic
         self._rules = Rules(config.dynamic.rules)
+        error_headers = ErrorHeaders(config.dynamic.error_headers, self._key_header)
+        self._problem_style = ProblemStyle(error_headers.for_request, config.dynamic.documentation_url)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         policy = self._policy
+        scope["problem_style"] = self._problem_style
         request = Request(scope, self._default_host)
-        mode = self._rules.key_mode(request.method, scope["raw_path"])
+        mode = self._rules.request_mode(request.method, scope["raw_path"], scope["query_string"], request.fields)
         spelled_key = request.fields.get(self._key_field)
         try:
             shed_if_overloaded(scope)
@@ -45,5 +49,4 @@ class Gateway:
                 self._metrics.requests["passed"] += 1
         except Problem as problem:
             self._metrics.requests[problem.code] += 1
-            headers = [(name.encode(), value.encode()) for name, value in policy.error_headers.items()]
-            await send_problem(scope, send, problem, headers=headers, documentation_url=policy.documentation_url)
+            raise

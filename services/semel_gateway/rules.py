@@ -1,8 +1,12 @@
-"""Which requests are protected, and under which key."""
+"""Which requests are protected, and under which key.
+
+Routers differ in which spellings they take for one route, and the gateway cannot know the app's. So it reads a request
+in each common way, and the strictest result holds.
+"""
 
 import re
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, NamedTuple
 from urllib.parse import unquote_to_bytes
 
 from semel_core.limits import MAX_KEY_CHARACTERS
@@ -12,37 +16,124 @@ if TYPE_CHECKING:
     from semel_core.resources.policy import Rule
 
 MAX_KEY_HEADER_BYTES = 1024  # room for a quoted key in which every character is escaped
+MAX_AMBIGUOUS_PATH_BYTES = 2048  # a path has up to 12 readings; a longer one is protected without trying them
 
 _WITHOUT_RULES = [(("POST", "PATCH"), ("/**",), "Optional")]
-_is_normal = re.compile(rb"(?:/[^/.%][^/%]*+)*+").fullmatch
+_STRICTNESS = ("Ignored", "Optional", "Required")
+_ROUTER_DIFFERENCES = (
+    (re.compile(rb";.*"), b""),  # Fastify can end the path at a semicolon
+    (re.compile(rb";[^/]*"), b""),  # servlet containers drop each segment's parameters, so `..;` is `..`
+    (re.compile(rb"\\|%5[Cc]"), b"/"),  # IIS, and URL parsers that follow browsers
+    (re.compile(rb"%2[Ff]"), b"/"),  # WSGI and ASGI servers decode the path before the app splits it
+)
+_is_ambiguous = re.compile(b"|".join(spelling.pattern for spelling, _ in _ROUTER_DIFFERENCES)).search
+_is_plain = re.compile(rb"(?:/[^/.%;\\][^/%;\\]*+)*+").fullmatch  # normal already, and with one reading
+_OVERRIDE_HEADERS = frozenset({b"x-http-method-override", b"x-http-method", b"x-method-override"})
+_find_method_parameters = re.compile(rb"(?:^|[&;])(?:_|%5[Ff])method=([^&;]*)").findall
+_FORM_TYPES = (b"application/x-www-form-urlencoded", b"multipart/form-data")
+_FORM_OVERRIDES = ("PUT", "PATCH", "DELETE")
 # Printable ASCII. No comma, because that is how a proxy joins a repeated header.
 _is_bare_key = re.compile(rb"[ !#-+\--~]+").fullmatch
 _SEGMENT_END = rb"(?![^/])"
 _ANY_SEGMENTS = rb"(?:/[^/]++)*?"
 
 
+class _CompiledRule(NamedTuple):
+    mode: str
+    exact: re.Pattern[bytes]
+    caseless: re.Pattern[bytes] | None  # an Ignored rule has none, because it must not grow
+
+
 class Rules:
     def __init__(self, rules: Sequence["Rule"]) -> None:
-        self._by_method: dict[str, list[tuple[re.Pattern[bytes], str]]] = {}
+        self._by_method: dict[str, list[_CompiledRule]] = {}
         for methods, patterns, mode in [(rule.methods, rule.paths, rule.key) for rule in rules] or _WITHOUT_RULES:
-            paths = re.compile(b"|".join(_translate(pattern.encode()) for pattern in patterns))
+            paths = [normalise(pattern.encode()) for pattern in patterns]
+            caseless = None if mode == "Ignored" else _compile(map(_fold_case, paths))
+            compiled = _CompiledRule(mode, _compile(paths), caseless)
             for method in methods:
-                self._by_method.setdefault(method, []).append((paths, mode))
+                self._by_method.setdefault(method, []).append(compiled)
+
+    def request_mode(self, method: str, raw_path: bytes, query: bytes, fields: dict[bytes, bytes]) -> str:
+        """The strictest mode of any method that the app may take this request for."""
+        mode = self.key_mode(method := method.upper(), raw_path)
+        if mode == "Required":
+            return mode
+        if method == "HEAD":  # routers give it to the handler of GET
+            return _stricter(mode, self.key_mode("GET", raw_path))
+        if method == "POST":
+            if query or not _OVERRIDE_HEADERS.isdisjoint(fields):
+                for override in _overrides(query, fields) & self._by_method.keys():
+                    mode = _stricter(mode, self.key_mode(override, raw_path))
+            # A form may have a _method field. The body is not read yet, so a key is honoured but not demanded.
+            if mode == "Ignored" and fields.get(b"content-type", b"").lower().startswith(_FORM_TYPES):
+                protected = any(self.key_mode(override, raw_path) != "Ignored" for override in _FORM_OVERRIDES)
+                return "Optional" if protected else mode
+        return mode
 
     def key_mode(self, method: str, raw_path: bytes) -> str:
-        """Required, Optional or Ignored."""
-        if rules := self._by_method.get(method):
-            path = normalise(raw_path)
-            for paths, mode in rules:
-                if paths.fullmatch(path):
-                    return mode
-        return "Ignored"
+        """Required, Optional or Ignored: the strictest for any way in which a router may split this path."""
+        rules = self._by_method.get(method)
+        if not rules:
+            return "Ignored"
+        if _is_plain(path := raw_path.rstrip(b"/")):
+            return _first_match(rules, path)
+        if len(raw_path) > MAX_AMBIGUOUS_PATH_BYTES and _is_ambiguous(raw_path):
+            protects = any(rule.mode != "Ignored" for rule in rules)
+            return _stricter(_first_match(rules, normalise(raw_path)), "Optional" if protects else "Ignored")
+        return max((_first_match(rules, path) for path in _readings(raw_path)), key=_STRICTNESS.index)
+
+
+def _stricter(one: str, other: str) -> str:
+    return max(one, other, key=_STRICTNESS.index)
+
+
+def _first_match(rules: list[_CompiledRule], path: bytes) -> str:
+    """The mode of the first rule that matches exactly, or of a stricter one before it that matches loosely."""
+    mode = "Ignored"
+    folded = stem = b""  # made only if a rule needs them
+    for rule_mode, exact, caseless in rules:
+        if exact.fullmatch(path):
+            return mode if rule_mode == "Ignored" else rule_mode
+        if caseless:
+            if not folded:
+                folded = _fold_case(path)
+                stem = _without_suffix(folded)
+            if caseless.fullmatch(folded) or (stem != folded and caseless.fullmatch(stem)):
+                if rule_mode == "Required":
+                    return rule_mode
+                mode = rule_mode
+    return mode
+
+
+def _fold_case(path: bytes) -> bytes:
+    if path.isascii():
+        return path.lower()
+    return path.decode(errors="surrogateescape").casefold().encode(errors="surrogateescape")
+
+
+def _without_suffix(path: bytes) -> bytes:
+    """Rails and others take `/charges.json` for `/charges`."""
+    stem, dot, suffix = path.rpartition(b".")
+    return stem.rstrip(b"/") if dot and b"/" not in suffix else path
+
+
+def _readings(raw_path: bytes) -> set[bytes]:
+    """The normalised path under each combination of the ways in which routers differ."""
+    paths = {raw_path}
+    for spelling, meaning in _ROUTER_DIFFERENCES:
+        paths |= {spelling.sub(meaning, path) for path in paths}
+    return set(map(normalise, paths))
+
+
+def _overrides(query: bytes, fields: dict[bytes, bytes]) -> set[str]:
+    """The methods that a POST asks to be taken for."""
+    values = [*_find_method_parameters(query), *(fields[name] for name in _OVERRIDE_HEADERS if name in fields)]
+    return set(b",".join(values).upper().decode("latin-1").replace(",", " ").split())
 
 
 def normalise(raw_path: bytes) -> bytes:
     """The path decoded, without empty, `.` and `..` segments. The root has no segments, so it is empty."""
-    if _is_normal(path := raw_path.rstrip(b"/")):
-        return path
     segments: list[bytes] = []
     for segment in map(_decode, raw_path.split(b"/")):
         if segment == b"..":
@@ -56,10 +147,14 @@ def _decode(text: bytes) -> bytes:
     return unquote_to_bytes(text).replace(b"/", b"%2F")  # an encoded slash stays inside its segment
 
 
+def _compile(patterns: Iterable[bytes]) -> re.Pattern[bytes]:
+    return re.compile(b"|".join(map(_translate, patterns)))
+
+
 def _translate(pattern: bytes) -> bytes:
-    """A glob as a regular expression that takes linear time."""
+    """A normalised glob as a regular expression that takes linear time."""
     runs = [b""]  # of segments, between the **
-    for segment in normalise(pattern).split(b"/")[1:]:
+    for segment in pattern.split(b"/")[1:]:
         if segment == b"**":
             runs.append(b"")
         else:

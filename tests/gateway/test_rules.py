@@ -6,7 +6,8 @@ from hypothesis import strategies as st
 
 from semel_core.problems import Problem
 from semel_core.resources.policy import Rule
-from semel_gateway.rules import Rules, parse_key
+from semel_gateway.rules import Rules, normalise, parse_key
+from tests.gateway.parts import refusal, replayed
 
 
 def matches(pattern, path):
@@ -22,7 +23,7 @@ def test_spellings_of_one_path_match_alike(path):
 @pytest.mark.parametrize(
     ("pattern", "yes", "no"),
     [
-        ("/charges/**", ["/charges", "/charges/1", "/charges/1/refunds"], ["/chargesx", "/", "/Charges"]),
+        ("/charges/**", ["/charges", "/charges/1", "/charges/1/refunds"], ["/chargesx", "/", "/x/charges"]),
         ("/charges/*", ["/charges/1", "/charges/a%2Fb", "/charges/a%0Ab"], ["/charges", "/charges/", "/charges/1/x"]),
         ("/**/pay", ["/pay", "/a/pay/b/pay"], ["/repay", "/pay/x"]),
         ("/v*/f.json", ["/v/f.json", "/v12/f.json"], ["/v1/fxjson", "/v1/2/f.json"]),
@@ -33,6 +34,102 @@ def test_spellings_of_one_path_match_alike(path):
 )
 def test_globs(pattern, yes, no):
     assert [path for path in yes + no if matches(pattern, path)] == yes
+
+
+SPELLINGS = r"""
+    /Charges /CHARGES/1 /%43harges /charges;v=2 /charges;v=2/1;a /;a/charges /x/..;/charges /x/%2e%2e;a/charges
+    /charges.json/ /Charges.XML;v=2 /charges. /charges\1 /x\..\charges /charges%5c1 /charges%2F1 /x%2f..%2fcharges
+    /charges.json /hooks/..;/charges /hooks/..%2Fcharges /hooks\..\charges http://shop.example/Charges?a=1
+""".split()  # noqa: SIM905
+
+
+async def test_every_spelling_of_a_protected_path_runs_once(gateway, app):
+    client = await gateway({"rules": [{"paths": ["/hooks/**"], "key": "Ignored"}, {"paths": ["/charges/**"]}]})
+    for number, target in enumerate(SPELLINGS):
+        as_written = {"extensions": {"target": target.encode()}}
+        first, retry = [await client.post("/", headers={"Idempotency-Key": f"k{number}"}, **as_written) for _ in "12"]
+        assert (first.status_code, retry.text, replayed(retry)) == (201, first.text, True), target
+        assert refusal(await client.post("/", **as_written)) == (400, "key-missing")
+    assert [seen.target.decode() for seen in app.requests] == SPELLINGS
+
+
+@pytest.mark.parametrize(
+    ("pattern", "yes", "no"),
+    [
+        (
+            "/charges",
+            ["/charges;a/b", "/charges/.json"],
+            ["/charges.json/1", "/charges%3Ba", "/charges-json", "/x;charges"],
+        ),
+        ("/charges/*/pay", ["/Charges;v=2/a%2Fb/pay", r"/charges/a\b%2Fpay"], ["/charges/a/b/pay"]),
+        ("/Café", ["/CAF%C3%89", "/café"], ["/caf%C3"]),
+        ("/v1.0", ["/V1.0", "/v1.0.json"], ["/v1", "/v1.1"]),
+    ],
+)
+def test_routers_differences_combine(pattern, yes, no):
+    assert [path for path in yes + no if matches(pattern, path)] == yes
+
+
+@pytest.mark.parametrize("lenient", ["Ignored", "Optional"])
+def test_a_lenient_rule_does_not_grow(lenient):
+    rules = Rules([Rule(paths=["/preview", "/hooks/**", "/feeds/*.xml"], key=lenient), Rule()])
+    kept = [b"/preview", b"//%70review/", b"/hooks/A;b/c%2Fd.json", b"/feeds/a.xml"]
+    others = [b"/Preview", b"/preview;v=2", b"/preview.json", b"/hooks%2Fa", b"/hooks/..;/a", rb"/hooks/..\a"]
+    assert {rules.key_mode("POST", path) for path in kept} == {lenient}
+    assert {rules.key_mode("POST", path) for path in others} == {"Required"}
+
+
+PIECES = st.lists(st.sampled_from(["/", "/", "a", "A", ".", "..", ";", "\\", "%2F", "*", "**"]), max_size=6)
+PATHS = PIECES.map(lambda pieces: "/" + "".join(pieces))
+MODES = ["Ignored", "Optional", "Required"]
+
+
+@given(st.lists(st.tuples(PATHS, st.sampled_from(MODES)), min_size=1, max_size=4), PATHS)
+def test_no_request_is_less_protected_than_its_first_exact_match_says(rules, path):
+    def segments(text):
+        return normalise(text.encode()).decode().split("/")[1:]
+
+    exact = next((mode for pattern, mode in rules if slow_match(segments(pattern), segments(path))), "Ignored")
+    found = Rules([Rule(paths=[pattern], key=mode) for pattern, mode in rules]).key_mode("POST", path.encode())
+    assert MODES.index(found) >= MODES.index(exact)
+
+
+def test_a_path_too_long_to_read_in_every_way_is_protected():
+    rules = Rules([Rule(paths=["/charges/**"])])
+    starts = [b"/charges/;", b"/charges;", b"/other/%41"]
+    assert [rules.key_mode("POST", start + b"a" * 3000) for start in starts] == ["Required", "Optional", "Ignored"]
+
+
+@pytest.mark.parametrize(
+    "request_",
+    [
+        {"headers": {"X-HTTP-Method-Override": "DELETE"}},
+        {"headers": {"X-HTTP-Method": "delete"}},
+        {"headers": {"X-Method-Override": "PUT, DELETE"}},
+        {"path": "/charges?a=1&_method=delete"},
+        {"method": "HEAD", "path": "/export", "content": None},
+    ],
+)
+async def test_a_request_that_stands_for_a_protected_method_runs_once(gateway, app, request_):
+    client = await gateway({"rules": [{"methods": ["DELETE"]}, {"methods": ["GET"], "paths": ["/export"]}]})
+    assert [replayed(await client.charge(**request_)) for _ in range(2)] == [False, True]
+    assert (await client.charge(None, **request_)).status_code == 400
+    assert len(app.requests) == 1
+
+
+async def test_a_form_that_may_name_a_protected_method_runs_once_and_needs_no_key(gateway, app):
+    client = await gateway({"rules": [{"methods": ["DELETE"], "paths": ["/charges"]}]})
+    form = {"content": b"_method=delete", "headers": {"Content-Type": "application/x-www-form-urlencoded"}}
+    assert [replayed(await client.charge(**form)) for _ in range(2)] == [False, True]
+    for unprotected in [{"key": None, **form}, {"path": "/other", **form}, {}] * 2:
+        assert (await client.charge(**unprotected)).status_code == 201
+    assert len(app.requests) == 7
+
+
+def test_an_override_never_removes_protection_or_touches_a_preflight():
+    rules = Rules([Rule(methods=["GET"], key="Ignored"), Rule()])
+    assert rules.request_mode("POST", b"/", b"_method=GET", {b"x-http-method-override": b"GET"}) == "Required"
+    assert rules.request_mode("OPTIONS", b"/", b"_method=PATCH", {}) == "Ignored"
 
 
 def slow_match(pattern, path):
