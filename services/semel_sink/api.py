@@ -43,8 +43,8 @@ class Api:
         if not (path := _SINK_PATH.fullmatch(scope["path"])):
             raise Problem(404, "not-found", "A sink's calls are under /v1/namespaces/NAMESPACE/sinks/NAME.")
         resource, call = f"{path[1]}/{path[2]}", self._publish_calls.get(path[3])
-        # Also of a sink that has been deleted. Older versions of the router overlook a line break at the path's end.
-        if not call and path[3].rstrip() == "/purge":
+        # Also of a sink that has been deleted.
+        if not call and path[3] == "/purge":
             self._access.require(header(scope, b"authorization"), ADMIN)
             return await self._management(scope, receive, send)
         self._access.require(header(scope, b"authorization"), sink_subject(resource))

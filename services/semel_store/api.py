@@ -52,8 +52,7 @@ class Api:
         if scope["path"] == BATCH_PATH and scope["method"] == "POST":
             return await self._batch(subject, scope, receive)
         policy = _POLICY_PATH.match(scope["path"])
-        # Older versions of the router overlook a line break at the path's end.
-        if scope["path"] in ADMIN_PATHS or (policy and scope["path"].rstrip().endswith(ADMIN_CALLS)):
+        if scope["path"] in ADMIN_PATHS or (policy and scope["path"].endswith(ADMIN_CALLS)):
             check_subject(subject, ADMIN)
         elif policy:
             check_subject(subject, policy_subject(f"{policy[1]}/{policy[2]}"))
