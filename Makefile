@@ -5,8 +5,13 @@ SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 APT_INSTALL := $(SUDO) apt-get update -qq && $(SUDO) env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq
 PIP_INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 COMPILE := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --custom-compile-command 'make pins'
+LOWEST := .venv/lowest
+LOWEST_INSTALL := $(BIN)/uv pip install --quiet --python $(LOWEST)
+LOWEST_TESTS ?= tests/cli/test_demo.py tests/sink/test_credentials.py tests/gateway/test_rules.py \
+	tests/gateway/test_quoted_keys.py tests/gateway/test_protection.py tests/gateway/test_jwt.py \
+	tests/gateway/test_sealing.py tests/cli/test_keys.py tests/sink/test_operations.py tests/console/test_pages.py
 
-.PHONY: help demo test test-install test-browser test-alerts test-cluster test-faults faults lint bench docs pins redis
+.PHONY: help demo test test-install test-lowest test-browser test-alerts test-cluster test-faults faults lint bench docs pins redis
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "make %-13s %s\n", $$1, $$2}' Makefile
@@ -19,6 +24,14 @@ test: .venv/.dev redis ## Run the tests
 
 test-install: .venv/.dev redis ## Run the demo from a wheel and from a git URL, each in a new environment
 	$(BIN)/python -m pytest -n 2 tests/cli/installs.py
+
+test-lowest: .venv/.dev redis ## Test with each dependency at its lower bound; LOWEST_TESTS=tests runs all quick tests
+	$(BIN)/uv venv --quiet --clear --python 3.11 $(LOWEST)
+	@# The test tools go in first and alone, so that what they require cannot raise a version.
+	grep == requirements-dev.txt | grep -vxFf requirements.txt | $(LOWEST_INSTALL) --no-deps -r -
+	$(LOWEST_INSTALL) --compile-bytecode --resolution lowest-direct -r pyproject.toml -e .
+	$(LOWEST)/bin/python -m pytest tests/lowest
+	$(LOWEST)/bin/python -m pytest -n 2 $(LOWEST_TESTS)
 
 test-browser: .venv/.dev redis ## Test the console in headless Chromium; SCREENSHOTS=DIR keeps its pictures
 	@command -v chromium >/dev/null || { $(APT_INSTALL) chromium fonts-dejavu-core; }
