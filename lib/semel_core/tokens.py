@@ -55,7 +55,7 @@ class Access:
             raise SemelError(
                 "without a root key anyone could call this service: give --root-key-file, or bind loopback"
             )
-        self._keys = Followed("root_keys", lambda: read_root_keys(key_file) if key_file else [])
+        self._keys = Followed("root_keys", lambda: read_root_keys(key_file) if key_file else [], key_file)
         self._subjects: dict[bytes, str] = {}
 
     def admin_token(self) -> str | None:
