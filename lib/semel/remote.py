@@ -1,7 +1,10 @@
 """How commands reach a running service, and what they say when it does not go well."""
 
+import time
 from collections.abc import Mapping
-from typing import Any, Literal
+from contextlib import closing
+from functools import partial
+from typing import Any, Literal, NoReturn
 
 import click
 import httpx
@@ -13,9 +16,23 @@ from semel.terminal import Failure, Status
 from semel_core.readable import inert
 
 CALL_SECONDS = 30.0  # someone is waiting, and can run the command again
+MAX_ANSWER_BYTES = 256 * 2**20
 _FINDING_A_SERVICE = "Is `semel dev` running? For a cluster, run the command under `semel connect`."
 
 Query = Mapping[str, str | int | None]
+
+_LISTS_OF_OBJECTS = ("records", "shards", "sinks")
+
+
+class _Fields(dict[str, Any]):
+    """An object in an answer. A field that a command needs and does not find shows that another program answered."""
+
+    def __init__(self, address: str, fields: dict[str, Any]) -> None:
+        super().__init__(fields)
+        self._address = address
+
+    def __missing__(self, name: str) -> NoReturn:
+        raise _not_semel(self._address, f"the field {name} is missing")
 
 
 def find(kind: Literal["sink", "policy"], name: str | None, url: str, token: str | None) -> Endpoint:
@@ -40,7 +57,10 @@ def call(
     try:
         # No proxy variables: a proxy must not see the token.
         with httpx.Client(verify=endpoint.tls(), trust_env=False, timeout=seconds) as client:
-            answer = client.request(method, endpoint.url + path, params=given, json=body, headers=endpoint.headers())
+            request = client.build_request(
+                method, endpoint.url + path, params=given, json=body, headers=endpoint.headers()
+            )
+            answer = _whole_answer(client, request, time.monotonic() + seconds)
     except httpx.RequestError as error:
         cause = inert(f"no answer from {address}: {str(error) or type(error).__name__}")
         raise Failure(f"{cause}\n{_FINDING_A_SERVICE}", Status.UNAVAILABLE) from error
@@ -49,10 +69,33 @@ def call(
         missing = answer.status_code == httpx.codes.NOT_FOUND
         status = Status.UNAVAILABLE if passing else Status.NOT_FOUND if missing else Status.ERROR
         raise Failure(inert(str(refusal(answer))), status)
+    if answer.status_code == httpx.codes.NO_CONTENT:
+        return _Fields(address, {})
     try:
-        return answer.json() if answer.content else None
-    except ValueError:
-        raise Failure(f"{address} answered, but not as Semel does.\n{_FINDING_A_SERVICE}") from None
+        fields = answer.json(object_hook=partial(_Fields, address))
+    except (ValueError, RecursionError):
+        fields = None
+    if not isinstance(fields, dict):
+        raise _not_semel(address, "the body is not a JSON object")
+    for name in _LISTS_OF_OBJECTS:
+        if not isinstance(items := fields.get(name, []), list) or not all(isinstance(item, dict) for item in items):
+            raise _not_semel(address, f"the field {name} is not a list of objects")
+    return fields
+
+
+def _whole_answer(client: httpx.Client, request: httpx.Request, deadline: float) -> httpx.Response:
+    """httpx times each read alone, so it would follow an endless body for ever."""
+    body = bytearray()
+    with closing(client.send(request, stream=True)) as answer:
+        for chunk in answer.iter_bytes():
+            body += chunk
+            if time.monotonic() > deadline or len(body) > MAX_ANSWER_BYTES:
+                raise httpx.ReadTimeout("its body does not end")
+    return httpx.Response(answer.status_code, content=bytes(body))
+
+
+def _not_semel(address: str, cause: str) -> Failure:
+    return Failure(f"{address} answered, but not as Semel does: {cause}.\n{_FINDING_A_SERVICE}")
 
 
 def failure(error: BaseException, endpoint: Endpoint, *advice: str) -> Failure:

@@ -11,6 +11,7 @@ import httpx
 from semel.client.errors import AlreadyDone, CallError, DeadlineExceeded, InFlight, Refused
 from semel.client.retrying import (
     JSON,
+    MAX_DETAIL_CHARACTERS,
     PASSING_STATUSES,
     Pause,
     Plan,
@@ -107,14 +108,17 @@ class Claim:
             if isinstance(reply, httpx.ConnectError | httpx.ConnectTimeout):
                 self.owner = None  # nothing was sent
             return reply
-        if reply.status_code == httpx.codes.CREATED:
+        if reply.status_code == httpx.codes.CREATED and _fields(reply).get("state") == "claimed":
             # After a pause this long, the lease could run out before its first renewal.
             return None if time.monotonic() < fresh_until else TimeoutError("the claim took over half its lease")
         if reply.status_code in PASSING_STATUSES:
             return refusal(reply)
         self.owner = None
-        if reply.is_success:
-            raise AlreadyDone(self.key, reply.json()["result"])
+        fields = _fields(reply)
+        if reply.is_success and fields.get("state") == "completed" and "result" in fields:
+            raise AlreadyDone(self.key, fields["result"])
+        if reply.is_success or not isinstance(fields.get("code"), str):
+            raise _not_a_store(reply)
         error: Refused = refusal(reply)
         if isinstance(error, InFlight):
             return error
@@ -122,13 +126,29 @@ class Claim:
 
     def _complete(self, **fields: Any) -> Plan[None]:
         try:
-            yield from acknowledged(self._post("complete", **fields), moment_after(self.deadline))
+            reply = yield from acknowledged(self._post("complete", **fields), moment_after(self.deadline))
+            if reply.status_code != httpx.codes.NO_CONTENT:
+                raise _not_a_store(reply)
         except CallError as error:
             error.add_note("The block has run, but the store did not confirm its result.")
             raise
 
     def _post(self, call: str, **fields: Any) -> Post:
         return Post(f"/keys/{call}", _dump({"key": self.key, "owner": self.owner, **fields}), JSON, self.timeout)
+
+
+def _fields(reply: httpx.Response) -> dict[str, Any]:
+    try:
+        fields = reply.json()
+    except (ValueError, RecursionError):
+        return {}
+    return fields if isinstance(fields, dict) else {}
+
+
+def _not_a_store(reply: httpx.Response) -> Refused:
+    """Taking another server's 201 for a claim would run the block with no protection."""
+    detail = f"the store's URL leads to a server that is not Semel's store: {reply.text[:MAX_DETAIL_CHARACTERS]!r}"
+    return Refused(reply.status_code, "store-unavailable", detail)
 
 
 def _dump(value: Any) -> bytes:
