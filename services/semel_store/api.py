@@ -87,7 +87,8 @@ class Api:
 
 
 def _without_new_work(operations: list[Operation[Any] | Failure]) -> list[Operation[Any] | Failure]:
-    if all(isinstance(op, _NEW_WORK) for op in operations):
+    # An empty batch is a client's probe, which asks only whether the store is there.
+    if operations and all(isinstance(op, _NEW_WORK) for op in operations):
         raise overloaded("Too many operations are waiting for Redis")
     return [_SHED if isinstance(op, _NEW_WORK) else op for op in operations]
 

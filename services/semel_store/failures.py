@@ -10,4 +10,4 @@ FAILURES = Counter("semel_store_operation_failures", "Operations that Redis did 
 
 def failures(error: BackendError, count: int) -> list[Result]:
     FAILURES.inc(count)
-    return [Failure(str(error), error.interrupted)] * count
+    return [Failure(str(error), error.interrupted, error.sent)] * count

@@ -15,7 +15,7 @@ import uvloop
 from redis import Redis
 
 from semel_core.store.queues import BUCKETS_PER_WINDOW, MAX_SCRIPT_ROWS, bucket_span
-from semel_store.backend import Backend, Script
+from semel_store.backend import Backend, RedisOptions, Script
 from semel_store.catalog import READ, Catalogs
 from semel_store.keys import sink_key
 from tests.store.queue import DAY_MS
@@ -174,7 +174,7 @@ async def run(part, *arguments):
     # Only speed depends on the append-only file, and its buffers would count as memory.
     options = () if part is speed else ("--appendonly", "no")
     with tempfile.TemporaryDirectory() as scratch, redis_server(Path(scratch), *options) as redis:
-        backend = DrivenBackend(redis.url, None)
+        backend = DrivenBackend(redis.url, None, RedisOptions(disposable=True))
         await part(backend, Redis.from_url(redis.url), *arguments)
         await backend.close()
 

@@ -128,7 +128,9 @@ class Semel(System):
         self.root_key_file = self.folder / "root.key"
         self.root_key_file.write_text(self._root_key)
         self.start_redis()
-        self.store = self.serve("store", "--redis", self.redis.url, "--root-key-file", self.root_key_file)
+        self.store = self.serve(
+            "store", "--redis", self.redis.url, "--redis-disposable", "--root-key-file", self.root_key_file
+        )
 
     def serve(self, service, *options, env=None):
         return self.run(semel_service(self.folder, service, *options, env=env))

@@ -86,7 +86,7 @@ def main(keys):
         tempfile.TemporaryDirectory() as folder,
         redis_server(Path(folder), "--appendonly", "no", "--slowlog-log-slower-than", 1000) as redis,
         Redis.from_url(redis.url, socket_timeout=60) as raw,
-        semel_service(Path(folder), "store", "--redis", redis.url) as store,
+        semel_service(Path(folder), "store", "--redis", redis.url, "--redis-disposable") as store,
     ):
         truth = load(raw, store.url, keys)
         complete_calls = 0

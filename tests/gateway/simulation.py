@@ -105,7 +105,8 @@ class Network:
 
     async def _land(self, body, delay):
         await asyncio.sleep(delay)
-        results = await records.apply(self._backend, _decode(body))
+        operations = _decode(body)  # a probe has none
+        results = await records.apply(self._backend, operations) if operations else []
         assert not any(type(result) is Failure for result in results), results
         return results
 

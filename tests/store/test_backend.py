@@ -9,6 +9,7 @@ from redis import Redis
 from semel_core.errors import SemelError
 from semel_core.store.queues import Admission
 from semel_store.backend import Backend, RedisOptions
+from semel_store.backend.health import read_health
 from semel_store.backend.replication import ReplicaCount, Verdict
 from semel_store.backend.reports import FRESH_SECONDS, Consensus, Report, Span, read_cluster
 from semel_store.backend.target import Address, parse_target
@@ -83,7 +84,7 @@ def says(witness, down, age=0.0, primary=PRIMARY, epoch=1):
 )
 def test_a_replica_is_left_out_only_on_the_word_of_a_fresh_majority(reports, left_out):
     verdict = Consensus(reports, NOW).verdict(PRIMARY)
-    assert (verdict.known, verdict.down if verdict.holds_until > NOW else 0) == (1, left_out)
+    assert (verdict.known, len(verdict.down) if verdict.holds_until > NOW else 0) == (1, left_out)
 
 
 def test_the_newest_epoch_names_the_primary():
@@ -92,16 +93,26 @@ def test_the_newest_epoch_names_the_primary():
 
 
 def test_the_required_count():
-    count = ReplicaCount()
-    for online in (1, 2, 0):
-        count.observe(online=online, responsive=online)
+    count, (a, b, c) = ReplicaCount(), (Address(host, 1) for host in "abc")
+    for online in ([a], [a, b], []):
+        count.observe(online=len(online), responsive=online)
     assert count.required == 2
-    count.verdict = Verdict(known=3, down=2)
+    count.verdict = Verdict(known=3, down=frozenset({b, c}))
     assert count.required == 1
-    count.observe(online=2, responsive=2)
+    count.observe(online=2, responsive=[a, Address("unknown", 1)])
     assert count.required == 2
-    count.verdict = Verdict(known=3, down=2, holds_until=time.monotonic())
+    count.verdict = Verdict(known=3, down=frozenset({b, c}), holds_until=time.monotonic())
     assert count.required == 3
+
+
+def test_a_replica_that_is_held_down_and_still_acknowledges_does_not_stand_in_for_one_that_is_cut_off():
+    info = b"role:master\nused_memory:1\nmaxmemory:0\nmaxmemory_policy:noeviction\n"
+    info += b"slave0:ip=replica,port=1,state=online,offset=9,lag=0\nslave1:ip=cut,port=1,state=online,offset=1,lag=7\n"
+    health = read_health(info, None, PRIMARY, parse_target("redis://a", None, RedisOptions()), 2)
+    count = ReplicaCount()
+    count.verdict = Verdict(known=2, down=frozenset({REPLICA}))
+    count.observe(online=health.online_replicas, responsive=health.responsive_replicas)
+    assert count.required == 2
 
 
 def test_a_cluster_table_with_names_suspects_and_a_migration():

@@ -16,6 +16,7 @@ from semel.commands.options import (
     log_level_flag,
     port_flag,
 )
+from semel.commands.serve import redis_disposable_flag, redis_maxmemory_flag, redis_maxmemory_policy_flag
 from semel.terminal import Status
 
 ADMIN_HELP = "Serve its /healthz, /readyz, /metrics and /configz here."
@@ -26,6 +27,9 @@ ADMIN_HELP = "Serve its /healthz, /readyz, /metrics and /configz here."
 @flag("--upstream", "Your app's URL. Without it there is no gateway.", metavar="URL")
 @flag("--policy", "The gateway's policy, where the files have several.", metavar="[NS/]NAME")
 @flag("--redis", "Use this Redis, and start no private one.", metavar="URL")
+@redis_disposable_flag
+@redis_maxmemory_flag
+@redis_maxmemory_policy_flag
 @flag("--data", "Where the private Redis keeps its files.", metavar="DIR", type=PATH, default=Path(".semel"))
 @port_flag("--gateway-port", "The gateway's port.", GATEWAY_PORT)
 @port_flag("--sink-port", "The sink service's port.", SINK_PORT)
@@ -39,6 +43,9 @@ def dev(
     upstream: str | None,
     policy: str | None,
     redis: str | None,
+    redis_disposable: bool,
+    redis_maxmemory: int | None,
+    redis_maxmemory_policy: str | None,
     data: Path,
     gateway_port: int,
     sink_port: int,
@@ -61,12 +68,16 @@ def dev(
     from semel.local.stack import StackSettings
     from semel.running import run_interruptibly
     from semel_core.server import Listen
+    from semel_store.backend import RedisOptions
 
     settings = StackSettings(
         files=list(files),
         upstream=upstream,
         policy=policy,
         redis=redis,
+        redis_options=RedisOptions(
+            disposable=redis_disposable, maxmemory=redis_maxmemory, maxmemory_policy=redis_maxmemory_policy
+        ),
         data=data,
         gateway=Listen(LOOPBACK, gateway_port, gateway_admin_port),
         sink=Listen(LOOPBACK, sink_port, sink_admin_port),

@@ -22,6 +22,34 @@ root_key_file_flag = flag(
 )
 
 
+def _bytes(_context: click.Context, _parameter: click.Parameter, given: str | None) -> int | None:
+    if given is None:
+        return None
+    from semel_core.resources.units import parse_size
+
+    if not (size := parse_size(given)):
+        raise click.BadParameter("write it as bytes above 0, or as a quantity such as 512Mi or 2G")
+    return size
+
+
+redis_disposable_flag = flag(
+    "--redis-disposable",
+    "Accept a Redis that neither syncs each write to disk nor has a replica. A crash then loses keys and messages.",
+    is_flag=True,
+)
+redis_maxmemory_flag = flag(
+    "--redis-maxmemory",
+    "Each primary's memory limit, such as 512Mi, where INFO shows none or a higher one.",
+    metavar="SIZE",
+    callback=_bytes,
+)
+redis_maxmemory_policy_flag = flag(
+    "--redis-maxmemory-policy",
+    "Where INFO shows no eviction policy, say that you have turned eviction off.",
+    type=click.Choice(["noeviction"]),
+)
+
+
 @click.group()
 def serve() -> None:
     """Run one service, until SIGTERM or SIGINT."""
@@ -47,6 +75,9 @@ def serve() -> None:
     "By default, the most that were seen since the start.",
     type=click.IntRange(0),
 )
+@redis_disposable_flag
+@redis_maxmemory_flag
+@redis_maxmemory_policy_flag
 @host_flag
 @port_flag("--port", "The port to listen on.", STORE_PORT)
 @admin_port_flag
@@ -62,6 +93,9 @@ def store(
     redis_sentinel_user: str | None,
     redis_sentinel_password: str | None,
     redis_replicas: int | None,
+    redis_disposable: bool,
+    redis_maxmemory: int | None,
+    redis_maxmemory_policy: str | None,
     host: str,
     port: int,
     admin_port: int | None,
@@ -88,6 +122,9 @@ def store(
         sentinel_user=redis_sentinel_user,
         sentinel_password=redis_sentinel_password,
         replicas=redis_replicas,
+        disposable=redis_disposable,
+        maxmemory=redis_maxmemory,
+        maxmemory_policy=redis_maxmemory_policy,
     )
     listen = Listen(host, port, admin_port)
     run_until_signal(

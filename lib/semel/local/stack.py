@@ -21,6 +21,7 @@ from semel_core.render import static_digest
 from semel_core.server import Listen
 from semel_core.tasks import task_group
 from semel_sink.console import new_token
+from semel_store.backend import RedisOptions
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,6 +34,7 @@ class StackSettings:
     upstream: str | None  # with none, there is no gateway
     policy: str | None = None
     redis: str | None = None  # with none, a private one keeps its files in `data`
+    redis_options: RedisOptions | None = None
 
 
 class Stack:
@@ -59,7 +61,9 @@ class Stack:
         if redis:
             exits.callback(tasks.create_task(redis.keep_running()).cancel)
 
-        store = partial(semel_store.main.run, redis_url=redis_url, root_key_file=None)
+        store = partial(
+            semel_store.main.run, redis_url=redis_url, redis_options=settings.redis_options, root_key_file=None
+        )
         await exits.enter_async_context(Service(tasks, settings.store, store))
         sink = partial(
             semel_sink.main.run,

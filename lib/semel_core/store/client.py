@@ -10,10 +10,20 @@ import msgspec
 from semel_core.batching import Batcher, Resend
 from semel_core.errors import SemelError
 from semel_core.http import HttpError, OutcomeUnknown, Pool, split_url
+from semel_core.store.breaker import CircuitBreaker
 from semel_core.store.queues import AnyQueueResult
-from semel_core.store.records import AnyRecordResult, ResentVerdict, Verdict
+from semel_core.store.records import AnyRecordResult, RecordOperation, ResentVerdict, Verdict
 from semel_core.store.recovery import AnyRecoveryResult
-from semel_core.store.wire import BATCH_PATH, MAX_BATCH_BYTES, MAX_BATCH_OPERATIONS, Deferred, Failure, Operation, R
+from semel_core.store.wire import (
+    BATCH_PATH,
+    MAX_BATCH_BYTES,
+    MAX_BATCH_OPERATIONS,
+    Deferred,
+    Failure,
+    Operation,
+    R,
+    result_types,
+)
 
 TARGET_BATCH_BYTES = 2**20
 BULKY_BYTES = 32 * 2**10  # larger or slow operations have their own lanes, and hold up no claim or renewal
@@ -21,8 +31,11 @@ BULKY_LANES = 2  # so that Redis works on one batch while the next is on its way
 DEFERRED_BYTES = TARGET_BATCH_BYTES // 8  # large replays come a few at a time, and are never all in memory
 BATCH_SECONDS = 5.0  # for a batch and its resends
 RESEND_PAUSES_SECONDS = (0.0, 0.005, 0.01, 0.02, 0.04, 0.08, 0.2, 0.4)  # gets past a replica that is going away
+PROBE_SECONDS = 2.0  # a probe whose packets were lost delays the news of the store's return by no more
 MAX_ANSWER_BYTES = 4 * MAX_BATCH_BYTES
+MAX_REFUSAL_BYTES = 500
 
+_PROXY_STATUSES = frozenset({502, 503, 504})  # what a mesh or load balancer answers for a store that is away
 _UNFINISHED = frozenset({Failure, Deferred})
 _encode = msgspec.msgpack.Encoder().encode
 _decode = msgspec.msgpack.Decoder(
@@ -31,7 +44,14 @@ _decode = msgspec.msgpack.Decoder(
 
 
 class StoreUnavailable(SemelError):
-    """The operation is unconfirmed: it may have taken effect, or may still do so."""
+    """The operation is unconfirmed: it may have taken effect, or may still do so.
+
+    If `sent` is False it is known to have had no effect, and no copy of it is on its way.
+    """
+
+    def __init__(self, message: str, *, sent: bool = True) -> None:
+        super().__init__(message)
+        self.sent = sent
 
 
 class StoreClient:
@@ -40,9 +60,11 @@ class StoreClient:
             origin, _ = split_url(url)
         except ValueError as error:
             raise SemelError(f"the store's URL is not usable: {error}") from error
+        self._origin = origin
         self._pool = Pool(origin)
         self._headers = [(b"host", origin.authority)]
         self._token = token
+        self._breaker = CircuitBreaker(self._probe)
         self._lanes = [
             Batcher[Operation[Any], Any](self._send, max_items=MAX_BATCH_OPERATIONS, max_bytes=TARGET_BATCH_BYTES)
             for _ in range(1 + BULKY_LANES)
@@ -56,9 +78,12 @@ class StoreClient:
     def close(self) -> None:
         for lane in self._lanes:
             lane.close()
+        self._breaker.stop()
         self._pool.close()
 
     async def _send(self, operations: list[Operation[Any]]) -> list[Any]:
+        if (cause := self._breaker.cause) and not await self._breaker.recovers():
+            raise StoreUnavailable(cause, sent=False)
         tries = _Tries()
         results = await self._post(operations, tries)
         if _UNFINISHED.isdisjoint(map(type, results)):
@@ -66,40 +91,75 @@ class StoreClient:
         while again := [n for n, result in enumerate(results) if type(result) is Failure and result.interrupted]:
             if not await tries.pause():
                 break
-            tries.resent = True
+            tries.resent |= any(results[n].sent for n in again)
             try:
                 for n, result in zip(again, await self._post([operations[n] for n in again], tries), strict=True):
                     results[n] = result
-            except StoreUnavailable:
+            except StoreUnavailable as error:
+                tries.resent |= error.sent
                 break
         for n, result in enumerate(results):
             if type(result) is Failure:
-                results[n] = StoreUnavailable(result.detail)
+                # Only a record's operation is one command. Another kind may have failed after its first step.
+                sent = result.sent or tries.doubtful or not isinstance(operations[n], RecordOperation)
+                results[n] = StoreUnavailable(result.detail, sent=sent)
             elif type(result) is Deferred:
                 results[n] = Resend(DEFERRED_BYTES)
         return results
 
     async def _post(self, operations: list[Operation[Any]], tries: "_Tries") -> list[Any]:
-        body, token = _encode(operations), self._token()
-        headers = [*self._headers, (b"authorization", f"Bearer {token}".encode())] if token else self._headers
+        body = _encode(operations)
         while True:
             try:
-                request = self._pool.request(b"POST", BATCH_PATH.encode(), headers, body, deadline=tries.deadline)
-                with await request as answer:
-                    content, _ = await answer.read(MAX_ANSWER_BYTES)
+                status, content = await self._request(body, tries.deadline)
             except HttpError as error:
                 tries.resent |= isinstance(error, OutcomeUnknown)
                 if await tries.pause():
                     continue
-                raise StoreUnavailable(f"the store cannot be reached: {error}") from error
-            if answer.status == 503 and await tries.pause():
+                self._breaker.open(cause := f"the store cannot be reached: {error}")
+                raise StoreUnavailable(cause, sent=tries.doubtful) from error
+            if status == 200:
+                break
+            tries.refused = True
+            if status == 503 and await tries.pause():
                 continue
-            if answer.status != 200:
-                raise StoreUnavailable(f"the store answered {answer.status}: {content[:500].decode(errors='replace')}")
-            results = _decode(content)
-            if tries.resent:
-                return [ResentVerdict(r.outcome, r.status, r.response) if type(r) is Verdict else r for r in results]
-            return results
+            cause = f"the store answered {status}: {content[:MAX_REFUSAL_BYTES].decode(errors='replace')}"
+            if status in _PROXY_STATUSES:
+                self._breaker.open(cause)
+            raise StoreUnavailable(cause)
+        try:
+            results = _read_results(content, operations)
+        except (ValueError, msgspec.DecodeError, RecursionError) as error:
+            raise StoreUnavailable(f"{self._origin} answered, but not as Semel's store does: {error}") from error
+        if tries.resent:
+            return [ResentVerdict(r.outcome, r.status, r.response) if type(r) is Verdict else r for r in results]
+        return results
+
+    async def _request(self, body: bytes, deadline: float) -> tuple[int, bytes]:
+        token = self._token()
+        headers = [*self._headers, (b"authorization", f"Bearer {token}".encode())] if token else self._headers
+        with await self._pool.request(b"POST", BATCH_PATH.encode(), headers, body, deadline=deadline) as answer:
+            content, _ = await answer.read(MAX_ANSWER_BYTES if answer.status == 200 else MAX_REFUSAL_BYTES)
+        return answer.status, content
+
+    async def _probe(self) -> bool:
+        try:
+            status, _ = await self._request(_encode([]), asyncio.get_running_loop().time() + PROBE_SECONDS)
+        except HttpError:
+            return False
+        return status not in _PROXY_STATUSES
+
+
+def _read_results(content: bytes, operations: list[Operation[Any]]) -> list[Any]:
+    if len(content) > MAX_ANSWER_BYTES:
+        raise ValueError(f"the answer is over {MAX_ANSWER_BYTES} bytes")
+    results = _decode(content)
+    if len(results) != len(operations):
+        raise ValueError(f"{len(results)} results came for {len(operations)} operations")
+    for operation, result in zip(operations, results, strict=True):
+        if not isinstance(result, result_types(type(operation))):
+            raise ValueError(f"{type(result).__name__} is no result for {type(operation).__name__}")
+    return results
 
 
 class _Tries:
@@ -107,9 +167,15 @@ class _Tries:
 
     def __init__(self) -> None:
         self.resent = False  # an unanswered copy has gone out, and may yet land
+        self.refused = False  # perhaps by a proxy that had passed the batch on
         self._loop = asyncio.get_running_loop()
         self.deadline = self._loop.time() + BATCH_SECONDS
         self._pauses = iter(RESEND_PAUSES_SECONDS)
+
+    @property
+    def doubtful(self) -> bool:
+        """Whether an earlier try may have had an effect."""
+        return self.resent or self.refused
 
     async def pause(self) -> bool:
         """Wait for the next try, or say that there is none."""

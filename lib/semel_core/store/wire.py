@@ -6,7 +6,8 @@ Every operation is safe to repeat. Times are milliseconds on Redis's clock.
 """
 
 import re
-from typing import Annotated, Generic, TypeVar
+from functools import cache
+from typing import Annotated, Any, Generic, TypeVar, get_args
 
 from msgspec import Meta, Struct
 
@@ -36,7 +37,15 @@ class Failure(Result):
 
     detail: str
     interrupted: bool = False  # the connection to Redis broke, so the operation is worth sending again at once
+    sent: bool = True  # False if the command that failed never left the store
 
 
 class Deferred(Result):
     """The batch's answer had no room left for this result: send the operation again."""
+
+
+@cache
+def result_types(operation: type) -> tuple[Any, ...]:
+    """What may answer an operation of this class, for `isinstance`."""
+    declared = (base for cls in operation.__mro__ for base in vars(cls).get("__orig_bases__", ()))
+    return next(result for base in declared for result in get_args(base)), Failure, Deferred

@@ -4,7 +4,9 @@ import asyncio
 from collections.abc import Sequence
 from typing import Any
 
+from semel_core.errors import SemelError
 from semel_store.backend.calls import Argument, BackendError, Call, Script
+from semel_store.backend.health import Unfit
 from semel_store.backend.polls import Polls
 from semel_store.backend.primary import Primary
 from semel_store.backend.shards import Shard
@@ -64,17 +66,25 @@ class Backend:
         return [Shard(self._topology, address) for address in sorted(self._topology.primaries)]
 
     async def check(self) -> None:
-        """Learn where the primaries are and how full. Raises SemelError if one may evict."""
+        """The first look at Redis. Raises SemelError if a primary is unfit for the store."""
+        await self._look()
+        for primary in self._topology.primaries.values():
+            if isinstance(primary.fault, Unfit):
+                raise SemelError(str(primary.fault))
+
+    async def _look(self) -> None:
+        """Learn where the primaries are and how full."""
         await self._topology.discover()
         primaries = self._topology.primaries.values()
         await self._checks.round(primaries)
         self._memory_share = max((primary.memory_share for primary in primaries), default=0.0)
-        show_redis([primary.fault for primary in primaries], self._memory_share)
+        show_redis([primary.fault and str(primary.fault) for primary in primaries], self._memory_share)
 
     async def watch(self) -> None:
+        """A primary that turns out unfit from now on serves nothing until it is mended, and the others go on."""
         while True:
             await asyncio.sleep(WATCH_SECONDS)
-            await self.check()
+            await self._look()
 
     async def close(self) -> None:
         await self._checks.close()

@@ -16,9 +16,10 @@ Command = tuple[Argument, ...]
 class BackendError(SemelError):
     """A command is unconfirmed: Redis may or may not have run it. An interrupted one is worth sending again at once."""
 
-    def __init__(self, message: str, *, interrupted: bool = False) -> None:
+    def __init__(self, message: str, *, interrupted: bool = False, sent: bool = True) -> None:
         super().__init__(message)
         self.interrupted = interrupted
+        self.sent = sent  # False only if the command is known not to have left the store
 
 
 class Script:

@@ -22,6 +22,10 @@ class Unreachable(BackendError):
     """The server refused a connection or fell silent, which is worse than a connection that broke."""
 
 
+class Silent(Unreachable):
+    """Finding this out took the whole of a pipeline's time."""
+
+
 class Link:
     def __init__(self, address: Address, login: Login) -> None:
         self.address = address
@@ -47,7 +51,7 @@ class Link:
                 return await round_trips
         except (RedisError, OSError) as error:
             await self.close()
-            kind = BackendError if was_connected and not isinstance(error, TimeoutError) else Unreachable
+            kind = Silent if isinstance(error, TimeoutError) else BackendError if was_connected else Unreachable
             cause = str(error) or "no answer in time"
             raise kind(f"Redis cannot be reached at {self.address}: {cause}", interrupted=True) from error
         finally:

@@ -1,17 +1,17 @@
 """One primary: its pipeline, and what is known of its health."""
 
 import asyncio
-from typing import Any
+import time
+from typing import Any, NamedTuple
 
 import structlog
 from redis.exceptions import AskError, ClusterDownError, NoScriptError, ReadOnlyError, ResponseError, TryAgainError
 
 from semel_core.batching import Batcher
-from semel_core.errors import SemelError
 from semel_store.backend import replication
 from semel_store.backend.calls import BackendError, Call, Command
 from semel_store.backend.health import Demoted, Unfit, read_health
-from semel_store.backend.link import Link, Unreachable
+from semel_store.backend.link import Link, Silent, Unreachable
 from semel_store.backend.replication import WAIT_STEP_MS, ReplicaCount, ReplicasBehind
 from semel_store.backend.target import Address, Target
 
@@ -19,8 +19,12 @@ log = structlog.get_logger()
 
 MAX_PIPELINE_COMMANDS = 512
 TARGET_PIPELINE_BYTES = 2**20
+# How long an outage may be a restart or a failover that callers' resends would hide.
+GRACE_SECONDS = 1.0
+ELECTION_GRACE_SECONDS = 2.0  # a cluster that needs full coverage is down while it elects a primary
 
 _INFO = Call(("INFO",))  # which, unlike CONFIG, is open on managed servers too
+_FSYNC = Call(("CONFIG", "GET", "appendfsync"))
 
 
 class TurnedAway(BackendError):
@@ -31,43 +35,58 @@ class TurnedAway(BackendError):
         self.refusal = refusal
 
 
+class Outage(NamedTuple):
+    """An open circuit breaker. Only the checks go to Redis, and the first that succeeds ends it."""
+
+    cause: BackendError
+    grace_ends: float
+    key: str | None = None  # one that a cluster refused as a whole, which INFO does not show
+
+
 class Primary:
     def __init__(self, address: Address, target: Target) -> None:
-        self.replicas = ReplicaCount(target.replicas)
+        self.replicas = ReplicaCount(target.options.replicas)
         self.memory_share = 0.0
-        self.fault: str | None = "not connected yet"
-        self.unreachable: str | None = None
+        self.max_bytes = 0
+        self.fault: BackendError | None = BackendError("not connected yet")
+        self._outage: Outage | None = None
         self._behind: str | None = None
+        self._caution: str | None = None
+        self._fsync: str | None = None  # None while the server hides it
         self._retired = False
-        self._clustered = target.kind == "cluster"
+        self._target = target
         self._link = Link(address, target.login)
         self._pipeline = Batcher[Call, Any](
             self._send, max_items=MAX_PIPELINE_COMMANDS, max_bytes=TARGET_PIPELINE_BYTES
         )
 
     def submit(self, call: Call, size: int) -> asyncio.Future[Any]:
+        if outage := self._outage:
+            in_grace = time.monotonic() < outage.grace_ends
+            if not in_grace or isinstance(outage.cause, Silent):
+                raise BackendError(str(outage.cause), interrupted=in_grace, sent=False)
         if self._behind and call.needs_replicas:
             # At once: it would hold up its batch, and a claim that is written but not confirmed ties up its key.
-            raise BackendError(self._behind)
+            raise BackendError(self._behind, sent=False)
         return self._pipeline.submit(call, size)
 
     async def check(self) -> None:
-        """Learn how it is. Raises SemelError if it is unfit for the store."""
+        """Learn how it is, and leave what is wrong in `fault`."""
         try:
-            self._take_in(await self.submit(_INFO, 0))
+            await self._probe()
             if self._behind:
                 await self._check_replicas()
-        except Unfit as error:
-            raise SemelError(str(error)) from error
         except BackendError as error:
-            if self.fault != str(error) and not self._retired:
+            if str(self.fault) != str(error) and not self._retired:
                 log.warning("redis_unavailable", error=str(error))
-            self.fault = str(error)
-            if isinstance(error, Demoted):
-                await self._link.abandon()  # its name may lead to the new primary by now
+            self.fault = error
+            if isinstance(error, (Demoted, Unfit)):
+                self._begin_outage(error)
+                # A new connection is checked before it is used, and a demoted one's name may lead elsewhere by now.
+                await self._link.abandon()
             return
         if self.fault:
-            log.info("redis_available", address=str(self._link.address))
+            log.info("redis_available", address=str(self._link.address), maxmemory=self.max_bytes)
         self.fault = None
 
     async def close(self) -> None:
@@ -75,29 +94,65 @@ class Primary:
         self._pipeline.close()
         await self._link.abandon()
 
+    async def _probe(self) -> None:
+        calls = [_INFO, _FSYNC] if self._fsync else [_INFO]  # each refusal of CONFIG would go in the server's ACL log
+        if self._outage and self._outage.key:
+            calls.append(Call(("EXISTS", self._outage.key)))
+        info, *others = await asyncio.gather(*(self._pipeline.submit(one, 0) for one in calls), return_exceptions=True)
+        if isinstance(info, BaseException):
+            raise info
+        if self._outage:
+            raise self._outage.cause.with_traceback(None)
+        if _FSYNC in calls:
+            self._fsync = _setting(others[0])
+        self._take_in(info)
+
     async def _send(self, calls: list[Call]) -> list[Any]:
+        was_connected = self._link.connected
         try:
             replies = await self._link.turn(self._run(calls))
-        except Unreachable as error:
-            self.unreachable = str(error)
+        except BackendError as error:
+            # A connection that merely broke says nothing of the server: one bad command can do that.
+            if isinstance(error, Unreachable) or not was_connected:
+                self._begin_outage(error)
             raise
-        self.unreachable = None
-        if self._retired or ReadOnlyError in map(type, replies):
+        kinds = list(map(type, replies))
+        if ClusterDownError in kinds:
+            cause = BackendError(f"Redis at {self._link.address} says that its cluster is down")
+            self._begin_outage(cause, calls[kinds.index(ClusterDownError)].key)
+        else:
+            self._outage = None
+        if self._retired or ReadOnlyError in kinds:
             await self._link.close()
         return [_translate(reply) if isinstance(reply, ResponseError) else reply for reply in replies]
 
+    def _begin_outage(self, cause: BackendError, key: str | None = None) -> None:
+        grace = ELECTION_GRACE_SECONDS if key else GRACE_SECONDS
+        # A batch waits for its slowest shard, so resends for a lost one would hold up the callers of the others.
+        if isinstance(cause, Unfit) or (self._target.kind == "cluster" and not key):
+            grace = 0
+        self._outage = Outage(cause, self._outage.grace_ends if self._outage else time.monotonic() + grace, key)
+
     async def _greet(self) -> None:
-        """Nothing is written before the server's role, policy and replicas are known."""
+        """Nothing is written before the server's role, settings and replicas are known."""
         try:
-            self._take_in(*await self._link.ask(_INFO.command))
+            info, fsync = await self._link.round_trip([_INFO.command, _FSYNC.command])
+            if isinstance(info, ResponseError):
+                raise BackendError(f"Redis at {self._link.address} refused: {info}", interrupted=True)
+            self._fsync = _setting(fsync)
+            self._take_in(info)
         except BackendError:
             await self._link.close()
             raise
 
     def _take_in(self, info: bytes) -> None:
-        health = read_health(info, self._link.address, clustered=self._clustered)
-        self.memory_share = health.memory_share
+        health = read_health(info, self._fsync, self._link.address, self._target, self.replicas.expected)
+        self.max_bytes = health.max_bytes
+        self.memory_share = health.used_bytes / health.max_bytes if health.max_bytes else 0.0
         self.replicas.observe(online=health.online_replicas, responsive=health.responsive_replicas)
+        if health.caution and health.caution != self._caution:
+            log.warning("redis_durability_in_doubt", reason=f"Redis at {self._link.address} {health.caution}")
+        self._caution = health.caution
 
     async def _check_replicas(self) -> None:
         required = self.replicas.required
@@ -142,6 +197,14 @@ class Primary:
             if isinstance(error, ReplicasBehind) and not self._behind:
                 log.warning("redis_replicas_behind", error=str(error))
                 self._behind = str(error)
+
+
+def _setting(reply: object) -> str | None:
+    """The value in an answer to CONFIG GET. Managed servers refuse the command, or answer with nothing."""
+    match reply:
+        case [_, bytes(value)]:
+            return value.decode(errors="replace")
+    return None
 
 
 def _with_sources(calls: list[Call], places: list[int]) -> list[Call]:

@@ -2,10 +2,12 @@
 
 import math
 import time
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from semel_store.backend.calls import BackendError, Script, fence_key
 from semel_store.backend.link import Link
+from semel_store.backend.target import Address
 
 FENCE = Script("backend/fence.lua")
 CONFIRM_SECONDS = 2.0  # half of a pipeline's time
@@ -21,7 +23,7 @@ class Verdict:
     """What the sentinels, or a cluster's primaries, say of one primary's replicas."""
 
     known: int
-    down: int = 0  # these cannot be promoted
+    down: frozenset[Address] = frozenset()  # these cannot be promoted
     holds_until: float = math.inf  # after this, one that was down may be back without our hearing of it
 
 
@@ -31,18 +33,24 @@ class ReplicaCount:
     def __init__(self, fixed: int | None = None) -> None:
         self.verdict: Verdict | None = None
         self._fixed = fixed
-        self._most_online = self._responsive = 0
+        self._most_online = 0
+        self._responsive: Collection[Address] = ()
 
-    def observe(self, *, online: int, responsive: int) -> None:
+    def observe(self, *, online: int, responsive: Collection[Address]) -> None:
         self._most_online, self._responsive = max(self._most_online, online), responsive
+
+    @property
+    def expected(self) -> int:
+        """How many it is meant to have, those that are down included."""
+        return self.verdict.known if self.verdict else self.required
 
     @property
     def required(self) -> int:
         if (verdict := self.verdict) is None:
             return self._most_online if self._fixed is None else self._fixed
-        down = verdict.down if time.monotonic() < verdict.holds_until else 0
+        down = verdict.down if time.monotonic() < verdict.holds_until else frozenset()
         # WAIT counts any replica, so one that the verdict leaves out must not stand in for one that it includes.
-        return max(verdict.known - down, self._responsive)
+        return max(verdict.known - len(down.difference(self._responsive)), len(self._responsive))
 
 
 async def confirm(link: Link, key: str, count: ReplicaCount) -> None:

@@ -100,7 +100,7 @@ class Consensus:
 
     def verdict(self, primary: Address) -> Verdict:
         known = {replica for report in self.reports for replica in report.replicas.get(primary, ())}
-        down = sum(self._is_down(replica, primary) for replica in known)
+        down = frozenset(replica for replica in known if self._is_down(replica, primary))
         return Verdict(len(known), down, self._holds_until)
 
     def _is_down(self, replica: Address, primary: Address) -> bool:

@@ -14,6 +14,11 @@ class Shard:
         self._address = address
         self._primary = topology.primaries[address]
 
+    @property
+    def max_bytes(self) -> int:
+        """Its memory limit, from INFO or --redis-maxmemory. 0 if it has none."""
+        return self._primary.max_bytes
+
     def holds(self, key: str) -> bool:
         return self._topology.owner(key) == self._address
 

@@ -34,6 +34,9 @@ class RedisOptions:
     sentinel_user: str | None = None
     sentinel_password: str | None = field(default=None, repr=False)
     replicas: int | None = None
+    disposable: bool = False  # it may lose confirmed writes
+    maxmemory: int | None = None  # of each primary, for a server whose INFO shows none or a higher one
+    maxmemory_policy: str | None = None  # for a server whose INFO shows none
 
 
 class Address(NamedTuple):
@@ -63,7 +66,7 @@ class Target:
     master: str
     login: Login
     sentinel_login: Login
-    replicas: int | None
+    options: RedisOptions
 
 
 def parse_target(url: str, password: str | None, options: RedisOptions) -> Target:
@@ -100,7 +103,7 @@ def _parse(url: str, password: str | None, options: RedisOptions) -> Target:
     arguments = {"password": password, **from_url, **_tls_files(scheme, options)}
     arguments = {name: value for name, value in arguments.items() if name not in ("host", "path")}
     for_sentinels = {**arguments, "db": 0, "username": options.sentinel_user, "password": options.sentinel_password}
-    return Target(kind, seeds, unquote(master), Login(arguments), Login(for_sentinels), options.replicas)
+    return Target(kind, seeds, unquote(master), Login(arguments), Login(for_sentinels), options)
 
 
 def _addresses(hosts: str, default_port: int) -> tuple[Address, ...]:
@@ -117,7 +120,7 @@ def _addresses(hosts: str, default_port: int) -> tuple[Address, ...]:
     return tuple(addresses)
 
 
-def _tls_files(scheme: str, options: RedisOptions) -> dict[str, str]:
+def _tls_files(scheme: str, options: RedisOptions) -> dict[str, Any]:
     named = {"ssl_ca_certs": options.ca_file, "ssl_certfile": options.cert_file, "ssl_keyfile": options.key_file}
     paths = {name: str(path) for name, path in named.items() if path}
     if not paths:
@@ -132,4 +135,5 @@ def _tls_files(scheme: str, options: RedisOptions) -> dict[str, str]:
             context.load_cert_chain(options.cert_file, options.key_file, password="")
     except OSError as error:
         raise SemelError(f"the TLS files for Redis ({', '.join(paths.values())}) are not usable: {error}") from error
-    return paths
+    # Without this flag, OpenSSL trusts an issuing CA only if it also has that CA's root.
+    return {**paths, "ssl_include_verify_flags": [ssl.VERIFY_X509_PARTIAL_CHAIN]}

@@ -38,7 +38,7 @@ class Topology(ABC):
     def submit(self, call: Call, size: int) -> Awaitable[Any]:
         for primary in self.primaries.values():
             return primary.submit(call, size)
-        raise BackendError("Redis cannot be reached: no sentinel has named a primary", interrupted=True)
+        raise BackendError("Redis cannot be reached: no sentinel has named a primary", sent=False)
 
     def owner(self, key: str) -> Address | None:
         return next(iter(self.primaries), None)
@@ -165,12 +165,8 @@ class Cluster(Witnessed):
 
     def _primary_of(self, slot: int) -> Primary:
         if (owner := self._owners[slot]) is None:
-            raise BackendError(f"Redis cannot be reached: no node is known to serve slot {slot}")
-        primary = self.primaries[owner]
-        if primary.unreachable:
-            # At once, and with no call to resend: a batch waits for its slowest shard. The next check tries again.
-            raise BackendError(primary.unreachable)
-        return primary
+            raise BackendError(f"Redis cannot be reached: no node is known to serve slot {slot}", sent=False)
+        return self.primaries[owner]
 
     async def _ask(self, link: Link, now: float) -> Report:
         [table] = await link.ask(("CLUSTER", "NODES"))
