@@ -61,13 +61,13 @@ def test_a_lazy_iterable_is_published_in_order_up_to_its_fault_and_late_is_raise
 
 
 def test_every_try_is_the_same_and_retry_after_is_obeyed(receiver):
-    receiver.script(Reply(None), 503, Reply(429, {"Retry-After": "1"}), RECEIPT)
+    receiver.script(Reply(None), 503, Reply(429, {"Retry-After": "1.5"}), RECEIPT)
     with semel.Sink("orders", url=receiver.url) as sink:
         assert sink.publish("x") == semel.Receipt("AB", "accepted", 1)
     [(key, sent_at)] = {(request.key, request.headers["First-Sent-At"]) for request in receiver.requests}
     assert key
     assert sent_at
-    assert receiver.requests[3].at - receiver.requests[2].at >= 1
+    assert receiver.requests[3].at - receiver.requests[2].at >= 1.5
 
 
 def test_a_batch_too_large_is_halved_and_a_deadline_hands_back_the_rest(receiver):

@@ -202,3 +202,10 @@ def test_the_status_shows_the_oldest_failure_until_none_is_left(new_sink, receiv
     sink.call("POST", "/resume")
     sink.wait_for(error=None)
     wait_until(lambda: sink.broken() == 0)
+
+
+def test_a_retry_after_with_a_fraction_is_obeyed(new_sink, receiver):
+    receiver.script(Reply(429, {"Retry-After": "1.5"}), 200)
+    new_sink().publish()
+    first, second = receiver.wait_for(2)
+    assert second.at - first.at >= 1.49
