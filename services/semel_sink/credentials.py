@@ -66,6 +66,8 @@ class Credentials:
         if not (own and tls.ca_ref):
             context.load_default_certs()
         if tls.ca_ref:
+            # Without this flag OpenSSL trusts only a chain that ends in a root, and not the issuing CA alone.
+            context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
             try:
                 context.load_verify_locations(cadata=self.value(tls.ca_ref).decode("ascii", "ignore"))
             except (ssl.SSLError, ValueError):

@@ -113,6 +113,19 @@ def test_a_server_that_demands_a_client_certificate_accepts_ours(new_sink, new_r
     assert secure.bodies == [b"known"]
 
 
+def test_the_issuing_authority_is_trusted_without_its_root_and_its_sibling_is_not(new_sink, new_receiver, authority):
+    issuing, sibling = authority.create_child_ca(), authority.create_child_ca()
+    issuer = new_receiver(Reply(body=b'{"access_token": "t"}'), tls=server_tls(issuing))
+    moved = new_receiver(Reply(), tls=server_tls(issuing))
+    secure = new_receiver(Reply(307, {"Location": moved.url}), tls=server_tls(issuing))
+    oauth2 = {"tokenUrl": issuer.url, "clientId": "shop", "clientSecretRef": ref("ca")}
+    sink = new_sink(ONE_TRY, url=secure.url, oauth2=oauth2, maxRedirectCount=1, **trusting(issuing))
+    sink.publish(b"trusted")
+    assert (sink.drained()["deadLetters"], moved.bodies) == (0, [b"trusted"])
+    sink.save(oauth2=None, **trusting(sibling)).publish()
+    assert "its certificate is not trusted" in sink.dead_letters()[0]["error"]
+
+
 @pytest.mark.parametrize("fault", ["untrusted", "misnamed"])
 def test_a_bad_server_certificate_is_refused(new_sink, new_receiver, authority, fault):
     context = server_tls(trustme.CA()) if fault == "untrusted" else server_tls(authority, "other.example")

@@ -97,7 +97,9 @@ class OAuth2(Model):
 class Tls(Model):
     """Certificates for HTTPS, in PEM."""
 
-    ca_ref: SecretRef | None = setting(None, "The authorities to trust, in place of the system's.")
+    ca_ref: SecretRef | None = setting(
+        None, "The authorities to trust, in place of the system's: roots or intermediates."
+    )
     cert_ref: SecretRef | None = setting(None, "The client certificate to present, with its chain. Needs keyRef.")
     key_ref: SecretRef | None = setting(None, "The client certificate's private key. Needs certRef.")
 
