@@ -125,9 +125,12 @@ def test_a_lease_that_comes_late_does_not_crowd_the_next(replicas, store, new_re
 
     limit = {"requests": 1, "per": "1s"}
     with httpx.Client(trust_env=False) as http, Service(tmp_path, new_receiver(lose_the_first_lease).url) as late:
-        everywhere([late], name, receiver, rateLimit=limit)[0].publish(b"first payload")
+        # A running sink may lease a message in the batch that publishes it, whose answer would then be lost too.
+        behind_proxy, direct = everywhere([late, replicas[2]], name, receiver, rateLimit=limit, suspend=True)
+        behind_proxy.publish(b"first payload")
+        behind_proxy.save(suspend=False)
         assert leased.wait(30)
-        everywhere(replicas[2:], name, receiver, rateLimit=limit)[0].publish(b"second payload")
+        direct.save(suspend=False).publish(b"second payload")
         one, other = receiver.wait_for(2)
     assert {one.body, other.body} == {b"first payload", b"second payload"}
     assert other.at - one.at > 0.6  # less than the period, since the first may be stamped late
