@@ -71,6 +71,5 @@ class Api:
         return receipt
 
     async def _publish_batch(self, worker: Worker, scope: Scope, receive: Receive) -> object:
-        content_type, traceparent = header(scope, b"content-type") or b"", header(scope, b"traceparent") or b""
         async with self._bodies.read(scope, receive, MAX_BATCH_BYTES) as body:
-            return {"results": await publish(self._store, worker, worker.batches.read(body, content_type, traceparent))}
+            return {"results": await publish(self._store, worker, worker.batches.read(body, scope["headers"].fields))}

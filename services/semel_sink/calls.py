@@ -39,7 +39,13 @@ class Stepwise(BaseModel):
 
 
 class Redrive(Stepwise):
-    pass
+    bookmark: Annotated[str, Field(pattern=f"^({_NUMBER}(-{_NUMBER})?)?$")] | None = Field(None, description=_IN_TURNS)
+
+    @property
+    def sequences(self) -> tuple[int, int]:
+        """The last one to redrive, and the one to start after."""
+        through, _, after = (self.bookmark or "").partition("-")
+        return int(through or 0), int(after or 0)
 
 
 class Skip(Stepwise):

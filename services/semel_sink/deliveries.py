@@ -8,16 +8,19 @@ from dataclasses import dataclass
 import structlog
 
 from semel_core.config import SinkConfig
-from semel_core.store.queues import MAX_SCRIPT_ROWS, Clock, Fate, Leased, Report, Undelivered
+from semel_core.store.queues import MAX_SCRIPT_ROWS, NEWER_FORMAT_MS, Clock, Fate, Leased, Report, Undelivered
 from semel_sink import retry
 from semel_sink.answers import Answer, Meaning
-from semel_sink.messages import ID_BYTES, open_envelope, show_id
+from semel_sink.messages import ID_BYTES, NewerFormat, open_envelope, show_id
 from semel_sink.receiver import Receiver
 
 log = structlog.get_logger()
 
 SHARED_BYTES = 64 * 2**20  # of payloads under way, over all sinks
 RESERVED_BYTES = 256 * 2**10  # for each sink besides, so that one whose receiver hangs cannot starve the others
+
+# It makes a message that has no progress of its own show among the failing ones.
+_UNREADABLE = retry.encode_progress(retry.Progress(retry.FORMAT, retry.NO_EPOCH, error=str(NewerFormat())))
 
 
 @dataclass
@@ -68,9 +71,10 @@ class Deliveries:
 
     def start(self, leased: Leased, receiver: Receiver, start_by: float, send_by: float) -> None:
         """What has not begun at `start_by` goes back to the store, to be paced again."""
-        accounts, unspent = iter(leased.progress), retry.begin_attempt(None, None, self._now())
-        for lease, envelope in zip(leased.leases, leased.envelopes, strict=True):
-            delivery = self._deliver(receiver, lease, envelope, next(accounts, b"") or unspent, start_by, send_by)
+        accounts, leased_before = iter(leased.progress), len(leased.leases) - leased.from_ready
+        for number, (lease, envelope) in enumerate(zip(leased.leases, leased.envelopes, strict=True)):
+            account = next(accounts, b"")
+            delivery = self._deliver(receiver, lease, envelope, account, number < leased_before, start_by, send_by)
             task = self._loop.create_task(delivery)
             self.attempts[lease] = task, len(envelope)
             self._hold(len(envelope))
@@ -86,28 +90,37 @@ class Deliveries:
         self,
         receiver: Receiver,
         lease: bytes,
-        envelope: bytes,
-        progress: retry.Progress | bytes,
+        stored: bytes,
+        account: bytes,
+        leased_before: bool,
         start_by: float,
         send_by: float,
     ) -> None:
-        """`progress` is still encoded if it is the account of earlier attempts."""
+        """`stored` is the message's envelope and `account` its progress, if it has any. Both are still encoded."""
         await asyncio.sleep(0)  # lets the next exchange leave first, so that the store works while these are sent
         if time.monotonic() > start_by:  # the loop's clock would hide a stall within this turn
             self.give_up([lease])
             return
-        settings = self.config.dynamic.retry
-        if isinstance(progress, bytes):
-            earlier, clock = retry.decode_progress(progress), self._now()
+        try:
+            envelope, earlier = open_envelope(stored), retry.decode_progress(account) if account else None
+        except NewerFormat:
+            self._put_off(lease, b"" if account else _UNREADABLE)
+            return
+        settings, clock, step = self.config.dynamic.retry, self._now(), None
+        if earlier:
             step = retry.next_step(earlier, settings, clock)
             if step.fate is not Fate.SLEEP or step.due > clock.now:
                 self._put_back(lease, earlier, step, clock)
                 return
-            progress = retry.begin_attempt(earlier, step, clock)
+        progress = retry.begin_attempt(earlier, step, clock)
         deadline = self._loop.time() + retry.attempt_seconds(progress, settings)
+        # Without deduplication, an earlier publish of the same id may have been sent.
+        sent_before = leased_before or bool(earlier) or not self.config.dynamic.deduplication.enabled
         message_id = show_id(lease[:ID_BYTES]).encode()
         try:
-            answer = await receiver.attempt(message_id, open_envelope(envelope), progress.redirects, deadline, send_by)
+            answer = await receiver.attempt(
+                message_id, envelope, progress.redirects, deadline, send_by, progress.redrive, sent_before
+            )
         except Exception:
             # A fault of our own must not leave the message leased for ever.
             log.exception("attempt_crashed", sink=self.config.resource, messageId=message_id.decode())
@@ -123,10 +136,21 @@ class Deliveries:
         self.report.hold_ms = max(self.report.hold_ms, round(answer.hold_seconds * 1000))
         self.report.outages += answer.suggests_outage and not progress.history
         progress = retry.record_failure(progress, answer, clock, random.uniform(-1, 1))
-        self._put_back(lease, progress, retry.step_after(progress, answer, self.config.dynamic.retry, clock), clock)
+        step = retry.step_after(progress, answer, self.config.dynamic.retry, clock)
+        way_out = answer.obstacle.way_out(self.config.resource, show_id(lease[:ID_BYTES])) if answer.obstacle else ""
+        self._put_back(lease, progress, step, clock, way_out)
 
-    def _put_back(self, lease: bytes, progress: retry.Progress, step: retry.Step, clock: Clock) -> None:
-        progress = retry.explain(progress, step)
+    def _put_off(self, lease: bytes, account: bytes) -> None:
+        """Leave a message to a newer replica. It spends no budget, and keeps its place in its ordering key's line."""
+        clock = self._now()
+        self._finish(lease)
+        due = clock.now + NEWER_FORMAT_MS
+        self.report.undelivered.append(Undelivered(lease, Fate.SLEEP, due, clock.epoch, account, unreadable=True))
+
+    def _put_back(
+        self, lease: bytes, progress: retry.Progress, step: retry.Step, clock: Clock, way_out: str = ""
+    ) -> None:
+        progress = retry.explain(progress, step, way_out)
         tell = log.warning if step.reason else log.debug
         tell("delivery_failed", sink=self.config.resource, messageId=show_id(lease[:ID_BYTES]), error=progress.error)
         self._finish(lease)
@@ -145,4 +169,4 @@ class Deliveries:
 
     def _now(self) -> Clock:
         passed_ms = round((self._loop.time() - self._clock_read_at) * 1000)
-        return Clock(self._clock.now + passed_ms, self._clock.paused_ms, self._clock.epoch)
+        return Clock(self._clock.now + passed_ms, self._clock.paused_ms, self._clock.epoch, self._clock.resumed_at)

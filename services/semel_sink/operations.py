@@ -22,7 +22,7 @@ TURN_SECONDS = 1.0  # that a call with a bookmark works for, so that its caller 
 DRAINING_PAUSE_SECONDS = 0.25
 PAGE_MESSAGES = 100
 
-_NEVER_TRIED = retry.encode_progress(retry.Progress(retry.FORMAT, epoch=0, error="skipped"))
+_NEVER_TRIED = retry.encode_progress(retry.Progress(retry.FORMAT, epoch=0, error=views.SKIPPED))
 
 
 class Operations:
@@ -52,7 +52,7 @@ class Operations:
 
     async def resume(self, sink: str) -> views.SinkStatus:
         worker = self.worker(sink)
-        await self._store.call(queues.Resume(sink))
+        await self._store.call(queues.Resume(sink, await self._now(sink)))
         worker.wake.set()
         return await self.status(sink)
 
@@ -82,15 +82,20 @@ class Operations:
         worker, ids = self.worker(sink), asked.ids
         # Named letters are few, and one that failed again between two turns would be redriven twice.
         ends_at = math.inf if ids else _end_of_turn(asked)
-        count, through, more = 0, int(asked.bookmark or 0), not asked.names_none
+        progress = retry.encode_progress(retry.Progress(retry.FORMAT, retry.NO_EPOCH, redrive=await self._now(sink)))
+        result, (through, after), more = views.Redriven(redriven=0), asked.sequences, not asked.names_none
         while more:
-            page = await self._call(queues.Redrive(sink, ids, through))
-            count, through, more = count + page.count, page.through_sequence, page.through_sequence > 0
+            page = await self._call(queues.Redrive(sink, ids, through, progress, after))
+            through, after, more = page.through_sequence, page.after_sequence, page.through_sequence > 0
+            result.redriven += page.count
+            if page.refused:
+                result.newer_format = (result.newer_format or 0) + page.refused
             ids = ids[page.looked_at :]
             worker.wake.set()
             if more and time.monotonic() > ends_at:
-                return views.Redriven(redriven=count, bookmark=str(through))
-        return views.Redriven(redriven=count)
+                result.bookmark = f"{through}-{after}" if after else str(through)
+                break
+        return result
 
     async def skip(self, sink: str, asked: calls.Skip) -> views.Skipped:
         worker, ends_at, cursors = self.worker(sink), _end_of_turn(asked), asked.cursors
@@ -147,6 +152,10 @@ class Operations:
         if outcome is Forgetting.DRAINING:
             await asyncio.sleep(DRAINING_PAUSE_SECONDS)
         return outcome in (Forgetting.GONE, Forgetting.IN_USE)
+
+    async def _now(self, sink: str) -> int:
+        """Redis's time, which numbers a redrive. It is read first, so that a repeated operation keeps its number."""
+        return (await self._store.call(queues.Inspect(sink))).now
 
     def _call(self, operation: Operation[R]) -> asyncio.Future[R]:
         """In a lane where it holds up no delivery."""

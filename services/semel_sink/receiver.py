@@ -10,7 +10,7 @@ from semel_core.http import HttpError, Origin, Pool, Response, split_url
 from semel_sink.addresses import AddressGuard
 from semel_sink.answers import DELIVERED, Answer, Meaning, interpret, is_success
 from semel_sink.credentials import Credentials
-from semel_sink.messages import Envelope
+from semel_sink.messages import PAYLOAD_HEADERS, Envelope
 from semel_sink.metrics import SinkMetrics
 from semel_sink.oauth2 import Tokens
 from semel_sink.redaction import redact
@@ -54,8 +54,9 @@ class Receiver:
         named = {name.lower() for name in (*static.headers, *static.secret_headers, static.idempotency_header)}
         if "user-agent" not in named:
             self._headers.append((b"User-Agent", b"semel"))
-        self._passes_content_type = "content-type" not in named
-        self._passes_traceparent = "traceparent" not in named
+        self._named = {name.encode() for name in named}
+        if "traceparent" in named:
+            self._named.add(b"tracestate")  # a message's own would describe another trace
         self._secrets = self._credentials.secrets.copy()
         self._tokens: Tokens | None = None
         if static.oauth2:
@@ -66,10 +67,18 @@ class Receiver:
             self._secrets += self._tokens.secrets
 
     async def attempt(
-        self, message_id: bytes, envelope: Envelope, redirected: int, deadline: float, send_by: float
+        self,
+        message_id: bytes,
+        envelope: Envelope,
+        redirected: int,
+        deadline: float,
+        send_by: float,
+        redrive: int = 0,
+        sent_before: bool = True,
     ) -> Answer:
         """`redirected` counts the redirects of earlier attempts. `message_id` is as the receiver sees it."""
-        post = Post(message_id, envelope.payload, self._public_headers(message_id, envelope), deadline, send_by)
+        headers = self._public_headers(message_id, envelope, redrive)
+        post = Post(message_id, envelope.payload, headers, deadline, send_by)
         hop, redirects, remark = self._first_hop, 0, ""
         try:
             response, body = await self._send_authorized(post, hop)
@@ -84,7 +93,7 @@ class Receiver:
             remark = f", a redirect that was not followed: {reason}"
         if is_success(response.status):
             return DELIVERED
-        answer = interpret(response.status, dict(response.headers), body, datetime.now(UTC))
+        answer = interpret(response.status, dict(response.headers), body, datetime.now(UTC), sent_before)
         kept = _kept(body, [*post.tokens, *self._secrets])
         return replace(answer, error=answer.error + remark, body=kept, redirects=redirects)
 
@@ -92,14 +101,22 @@ class Receiver:
         for pool in (self._own_pool, *self._other_pools.values()):
             pool.close()
 
-    def _public_headers(self, message_id: bytes, envelope: Envelope) -> list[Header]:
+    def _public_headers(self, message_id: bytes, envelope: Envelope, redrive: int) -> list[Header]:
         headers = self._headers.copy()
         if self._idempotency_header:
             headers.append((self._idempotency_header, message_id))
-        if envelope.content_type and self._passes_content_type:
+        if redrive:
+            headers.append((b"Idempotency-Redrive", b"%d" % redrive))
+        if envelope.content_type and b"content-type" not in self._named:
             headers.append((b"Content-Type", envelope.content_type))
-        if envelope.traceparent and self._passes_traceparent:
+        if envelope.traceparent and b"traceparent" not in self._named:
             headers.append((b"traceparent", envelope.traceparent))
+        for name, value in envelope.headers:
+            if name in PAYLOAD_HEADERS:
+                headers = [header for header in headers if header[0].lower() != name]
+            elif name in self._named:
+                continue
+            headers.append((name, value))
         return headers
 
     def _send_authorized(self, post: Post, hop: Hop) -> Awaitable[tuple[Response, bytes]]:

@@ -5,7 +5,8 @@ from contextlib import suppress
 
 from semel_core.resources.sink import Retry
 from semel_core.store.client import StoreClient, StoreUnavailable
-from semel_core.store.queues import Retime, Retimed
+from semel_core.store.queues import Clock, Retime, Retimed, Sleeper
+from semel_sink.messages import NewerFormat
 from semel_sink.retry import decode_progress, next_step
 
 
@@ -20,5 +21,14 @@ async def retime(store: StoreClient, sink: str, digest: str, retry: Retry, wake:
                 wake.set()
             if not (bookmark := page.bookmark):
                 return
-            dues = ((one, next_step(decode_progress(one.progress), retry, page.clock).due) for one in page.sleepers)
+            dues = ((one, _new_due(one, retry, page.clock)) for one in page.sleepers)
             retimed = [Retimed(one.id, one.due, due) for one, due in dues if due != one.due]
+
+
+def _new_due(sleeper: Sleeper, retry: Retry, clock: Clock) -> int:
+    try:
+        progress = decode_progress(sleeper.progress)
+    except NewerFormat:
+        return sleeper.due
+    # One that has never failed waits for something other than a retry, such as the end of a skipped message's lease.
+    return next_step(progress, retry, clock).due if progress.history else sleeper.due

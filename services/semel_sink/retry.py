@@ -12,8 +12,10 @@ from msgspec.structs import replace
 from semel_core.resources.sink import Retry
 from semel_core.store.queues import Clock, Fate
 from semel_sink.answers import Answer, Meaning
+from semel_sink.messages import NewerFormat
 
 FORMAT = 1
+NO_EPOCH = -1  # of a message that has no budget yet, and gets one at its next lease
 MAX_REPLAY_DELAY_SECONDS = 3600
 MAX_REPLAY_DOUBLINGS = 32  # takes the shortest replayDelay past the longest
 MAX_HISTORY = 20  # attempts: Replay goes on for ever, and its account must not
@@ -27,7 +29,7 @@ class Attempt(msgspec.Struct, array_like=True):
 
 
 class Progress(msgspec.Struct, omit_defaults=True):
-    """Stored as a MessagePack map: a new field needs a default."""
+    """Stored as a MessagePack map: a new field needs a default, and `format` stays first, where the store finds it."""
 
     format: int
     epoch: int
@@ -41,6 +43,7 @@ class Progress(msgspec.Struct, omit_defaults=True):
     history: list[Attempt] = []
     response: bytes = b""  # the start of the last attempt's
     error: str = ""
+    redrive: int = 0  # when a person last asked for another try, which each attempt sends as Idempotency-Redrive
 
 
 class Step(NamedTuple):
@@ -50,7 +53,17 @@ class Step(NamedTuple):
 
 
 encode_progress = msgspec.msgpack.Encoder().encode
-decode_progress = msgspec.msgpack.Decoder(Progress).decode
+_decode = msgspec.msgpack.Decoder(Progress).decode
+
+
+def decode_progress(stored: bytes) -> Progress:
+    try:
+        progress = _decode(stored)
+    except (msgspec.DecodeError, UnicodeDecodeError):
+        raise NewerFormat from None
+    if progress.format > FORMAT:
+        raise NewerFormat
+    return progress
 
 
 def delay_seconds(retry: Retry, retries_so_far: int, jitter: float) -> float:
@@ -85,9 +98,11 @@ def begin_attempt(progress: Progress | None, step: Step | None, clock: Clock) ->
     if progress is None or step is None:
         return fresh
     if progress.epoch != clock.epoch:
-        return replace(fresh, history=progress.history)
+        # A resumption asks for another try of what has failed, so it must get past a stored failure as a redrive does.
+        redrive = max(progress.redrive, clock.resumed_at) if progress.history else progress.redrive
+        return replace(fresh, history=progress.history, redrive=redrive)
     if step.reason:
-        return replace(fresh, history=progress.history, round=progress.round + 1)
+        return replace(fresh, history=progress.history, round=progress.round + 1, redrive=progress.redrive)
     return replace(progress, spent_ms=spent_ms(progress, clock), failed_at=clock.now, paused_ms=clock.paused_ms)
 
 
@@ -119,7 +134,8 @@ def step_after(progress: Progress, answer: Answer, retry: Retry, clock: Clock) -
     return next_step(progress, retry, clock)
 
 
-def explain(progress: Progress, step: Step) -> Progress:
+def explain(progress: Progress, step: Step, way_out: str = "") -> Progress:
     """With the error that status and dead letters show."""
     cause = progress.history[-1].error
-    return replace(progress, error=f"{step.reason}: {cause}" if step.reason else cause)
+    error = f"{step.reason}: {cause}" if step.reason else cause
+    return replace(progress, error=f"{error}. {way_out}." if way_out else error)

@@ -8,9 +8,10 @@ from typing import Annotated, Any
 
 import msgspec
 
+from semel_core.asgi import Header
 from semel_core.limits import MAX_KEY_CHARACTERS, MAX_PAYLOAD_BYTES
 from semel_core.problems import Problem
-from semel_sink.messages import Envelope, Submission
+from semel_sink.messages import PAYLOAD_HEADERS, Envelope, Submission
 
 MAX_BATCH_ROWS = 10_000
 MAX_BATCH_BYTES = 16 * 2**20
@@ -37,9 +38,14 @@ def read_message(fields: dict[bytes, bytes], payload: bytes) -> Submission:
             if b"\n" in value or len(value) > MAX_HEADER_BYTES:
                 raise _bad_header(name, f"must be sent once, with at most {MAX_HEADER_BYTES} bytes")
             given[name] = value.strip()
-    submission = Submission(
-        Envelope(payload, given.get(b"content-type", b""), given.get(b"traceparent", b"")), None, None, None
-    )
+    traceparent = given.get(b"traceparent", b"")
+    headers = _trace_state(fields) if traceparent else ()
+    for name in PAYLOAD_HEADERS:
+        if name in fields and (value := _list_header(fields, name)):
+            if len(value) > MAX_HEADER_BYTES:
+                raise _bad_header(name, f"must have at most {MAX_HEADER_BYTES} bytes")
+            headers += ((name, value),)
+    submission = Submission(Envelope(payload, given.get(b"content-type", b""), traceparent, headers), None, None, None)
     if b"idempotency-key" in given:
         submission.producer_id = _text_header(given, b"idempotency-key", shortest=1)
     if b"ordering-key" in given:
@@ -47,6 +53,19 @@ def read_message(fields: dict[bytes, bytes], payload: bytes) -> Submission:
     if b"first-sent-at" in given:
         submission.first_sent_at = _time_header(given, b"first-sent-at")
     return submission
+
+
+def _list_header(fields: dict[bytes, bytes], name: bytes) -> bytes:
+    """A list may come on several lines, which mean the same as one with commas."""
+    return b", ".join(filter(None, map(bytes.strip, fields.get(name, b"").split(b"\n"))))
+
+
+def _trace_state(fields: dict[bytes, bytes]) -> tuple[Header, ...]:
+    """Proxies add to it, so a long one loses its last entries, as Trace Context says, and refuses no message."""
+    value = _list_header(fields, b"tracestate")
+    if len(value) > MAX_HEADER_BYTES:
+        value = value[: MAX_HEADER_BYTES + 1].rpartition(b",")[0].strip()
+    return ((b"tracestate", value),) if value else ()
 
 
 def _text_header(given: dict[bytes, bytes], name: bytes, shortest: int) -> str:
@@ -80,14 +99,19 @@ class BatchReader:
         self._decode_array = msgspec.json.Decoder(list[json_row]).decode  # type: ignore[valid-type]
         self._decode_msgpack = msgspec.msgpack.Decoder(list[binary_row]).decode  # type: ignore[valid-type]
 
-    def read(self, body: bytes, content_type: bytes, traceparent: bytes) -> list[Submission]:
+    def read(self, body: bytes, fields: dict[bytes, bytes]) -> list[Submission]:
+        """`fields` are the request's headers, as for `read_message`."""
+        if _list_header(fields, b"content-encoding").lower() not in (b"", b"identity"):
+            raise _bad_header(b"content-encoding", "is not supported on a batch: send the batch uncompressed")
         self._rows_read = 0
-        binary = b"msgpack" in content_type.lower()
+        binary = b"msgpack" in fields.get(b"content-type", b"").lower()
         try:
             rows: list[Any] = self._decode_msgpack(body) if binary else self._decode_json(body)
         except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
             raise self._bad_row(self._rows_read + 1, error) from None
+        traceparent = fields.get(b"traceparent", b"").partition(b"\n")[0]
         traceparent = traceparent if len(traceparent) <= MAX_HEADER_BYTES else b""
+        headers = _trace_state(fields) if traceparent else ()
         submissions = []
         for number, row in enumerate(rows, 1):
             payload = self._binary_payload(number, row.payload) if binary else row.payload
@@ -96,7 +120,7 @@ class BatchReader:
             if payload and len(payload) > MAX_PAYLOAD_BYTES:
                 detail = f"Row {number}: the payload is over the limit of {MAX_PAYLOAD_BYTES} bytes."
                 raise Problem(413, "request-too-large", detail, row=number)
-            envelope = None if payload is None else Envelope(payload, b"", traceparent)
+            envelope = None if payload is None else Envelope(payload, b"", traceparent, headers)
             producer_id = None if row.id is None else str(row.id)
             ordering_key = None if row.ordering_key is None else str(row.ordering_key)
             submissions.append(Submission(envelope, producer_id, ordering_key, row.first_sent_at))

@@ -2,7 +2,7 @@
 
 import base64
 from datetime import datetime
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import Field
 
@@ -10,10 +10,13 @@ from semel_core.store import queues
 from semel_core.store.queues import Place
 from semel_core.views import View, moment
 from semel_sink.diagnosis import Circumstances, Code, causes
-from semel_sink.messages import open_envelope, show_id
-from semel_sink.retry import FORMAT, Progress, decode_progress
+from semel_sink.messages import Envelope, NewerFormat, open_envelope, show_id
+from semel_sink.retry import FORMAT, NO_EPOCH, Progress, decode_progress
 
 START_BYTES = 256  # of a payload in a list, which is enough to recognise it
+SKIPPED = "skipped"  # the error of a dead letter that has not failed since it was published or redriven
+_IF_READABLE = "Null if the message is in a newer format."
+_HEADERS = "The other headers of its publish that go out with it, such as content-encoding."
 
 MessageState = Literal["ready", "in-flight", "sleeping", "behind", "queued", "dead"]
 _STATES: dict[Place, MessageState] = {
@@ -66,9 +69,10 @@ class Attempt(View):
 class DeadLetter(View):
     message_id: str
     sequence: int
-    published_at: datetime
+    published_at: datetime | None = Field(description=_IF_READABLE)
     content_type: str | None
-    payload_base64: str
+    headers: dict[str, str] = Field(description=_HEADERS)
+    payload_base64: str | None = Field(description=_IF_READABLE)
     error: str
     attempts: list[Attempt] = Field(description="The most recent ones, oldest first.")
     response: str = Field(description="The start of the last attempt's response body.")
@@ -82,8 +86,8 @@ class DeadLetters(View):
 class Message(View):
     message_id: str
     sequence: int
-    published_at: datetime
-    age_seconds: float
+    published_at: datetime | None = Field(description=_IF_READABLE)
+    age_seconds: float | None = Field(description=_IF_READABLE)
     state: MessageState = Field(description="`queued` is `ready` or `behind`, too deep in the backlog to tell which.")
     behind: str | None = Field(description="The message with its ordering key that it waits for.")
     blocks_others: bool = Field(description="Another message with its ordering key waits for it.")
@@ -92,12 +96,13 @@ class Message(View):
     attempts: list[Attempt] = Field(description="The most recent ones, oldest first.")
     response: str = Field(description="The start of the last attempt's response body.")
     content_type: str | None
-    payload_bytes: int
+    headers: dict[str, str] = Field(description=_HEADERS)
+    payload_bytes: int | None = Field(description=_IF_READABLE)
     payload_start: str = Field(description=f"Its first {START_BYTES} bytes, read as UTF-8.")
 
 
 class WholeMessage(Message):
-    payload_base64: str
+    payload_base64: str | None = Field(description=_IF_READABLE)
 
 
 class Messages(View):
@@ -107,6 +112,7 @@ class Messages(View):
 
 class Redriven(View):
     redriven: int
+    newer_format: int | None = Field(default=None, description="Only if so many stay, for a newer Semel to redrive.")
     bookmark: str | None = Field(default=None, description="Only if there is more to do.")
 
 
@@ -127,7 +133,8 @@ class Purged(View):
 def sink_status(queue: queues.QueueStatus, sink: Circumstances) -> SinkStatus:
     error = None
     if queue.failing_id:
-        error = f"message {show_id(queue.failing_id)}: {decode_progress(queue.failing_progress).error}"
+        # Only a message that cannot be read is failing without an error of its own.
+        error = f"message {show_id(queue.failing_id)}: {_progress(queue.failing_progress).error or NewerFormat()}"
     return SinkStatus(
         state="Suspended" if sink.suspended else "Stopped" if queue.stopped else "Running",
         backlog_messages=queue.backlog_messages,
@@ -147,44 +154,62 @@ def sink_status(queue: queues.QueueStatus, sink: Circumstances) -> SinkStatus:
 
 
 def dead_letter(letter: queues.DeadLetter) -> DeadLetter:
-    envelope, progress = open_envelope(letter.envelope), decode_progress(letter.progress)
+    envelope, progress = _envelope(letter), _progress(letter.progress)
     return DeadLetter(
-        message_id=show_id(letter.id),
-        sequence=letter.sequence,
-        published_at=moment(letter.published_at),
-        content_type=envelope.content_type.decode("latin-1") or None,
-        payload_base64=base64.b64encode(envelope.payload).decode(),
-        error=progress.error,
-        attempts=_attempts(progress),
-        response=progress.response.decode(errors="replace"),
+        **_common(letter, envelope, progress),
+        payload_base64=_base64(envelope),
+        error=(progress.error or SKIPPED) if envelope else str(NewerFormat()),
     )
 
 
 def message(stored: queues.StoredMessage, now: int) -> Message:
-    envelope = open_envelope(stored.envelope)
-    progress = decode_progress(stored.progress) if stored.progress else Progress(FORMAT, epoch=0)
+    envelope, progress = _envelope(stored), _progress(stored.progress)
+    error = progress.error or (SKIPPED if stored.place is Place.DEAD else None)
     return Message(
-        message_id=show_id(stored.id),
-        sequence=stored.sequence,
-        published_at=moment(stored.published_at),
-        age_seconds=max(now - stored.published_at, 0) / 1000,
+        **_common(stored, envelope, progress),
+        age_seconds=max(now - stored.published_at, 0) / 1000 if stored.published_at else None,
         state=_STATES[stored.place],
         behind=show_id(stored.behind) or None,
         blocks_others=stored.blocks,
         next_attempt_at=moment(max(stored.due, now)) if stored.place is Place.ASLEEP else None,
-        error=progress.error or None,
-        attempts=_attempts(progress),
-        response=progress.response.decode(errors="replace"),
-        content_type=envelope.content_type.decode("latin-1") or None,
-        payload_bytes=len(envelope.payload),
-        payload_start=envelope.payload[:START_BYTES].decode(errors="replace"),
+        error=error if envelope else str(NewerFormat()),
+        payload_bytes=len(envelope.payload) if envelope else None,
+        payload_start=envelope.payload[:START_BYTES].decode(errors="replace") if envelope else "",
     )
 
 
 def whole_message(stored: queues.StoredMessage, now: int) -> WholeMessage:
-    payload = open_envelope(stored.envelope).payload
-    return WholeMessage(**vars(message(stored, now)), payload_base64=base64.b64encode(payload).decode())
+    return WholeMessage(**vars(message(stored, now)), payload_base64=_base64(_envelope(stored)))
 
 
-def _attempts(progress: Progress) -> list[Attempt]:
-    return [Attempt(at=moment(one.at), status=one.status or None, error=one.error) for one in progress.history]
+def _common(stored: queues.DeadLetter, envelope: Envelope | None, progress: Progress) -> dict[str, Any]:
+    envelope = envelope or Envelope(b"")
+    return {
+        "message_id": show_id(stored.id),
+        "sequence": stored.sequence,
+        "published_at": moment(stored.published_at) if stored.published_at else None,
+        "content_type": envelope.content_type.decode("latin-1") or None,
+        "headers": {name.decode(): value.decode("latin-1") for name, value in envelope.headers},
+        "attempts": [
+            Attempt(at=moment(one.at), status=one.status or None, error=one.error) for one in progress.history
+        ],
+        "response": progress.response.decode(errors="replace"),
+    }
+
+
+def _envelope(stored: queues.DeadLetter) -> Envelope | None:
+    try:
+        return open_envelope(stored.envelope)
+    except NewerFormat:
+        return None
+
+
+def _progress(stored: bytes) -> Progress:
+    try:
+        return decode_progress(stored) if stored else Progress(FORMAT, NO_EPOCH)
+    except NewerFormat as error:
+        return Progress(FORMAT, NO_EPOCH, error=str(error))
+
+
+def _base64(envelope: Envelope | None) -> str | None:
+    return base64.b64encode(envelope.payload).decode() if envelope else None

@@ -131,7 +131,7 @@ def check_storable(submission):
 def test_batch_rows(body):
     for content_type in (b"application/json", b"application/msgpack"):
         with suppress(Problem):
-            for submission in BatchReader("payload").read(body, content_type, b""):
+            for submission in BatchReader("payload").read(body, {b"content-type": content_type}):
                 check_storable(submission)
 
 

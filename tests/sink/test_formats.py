@@ -3,7 +3,7 @@
 from datetime import UTC, datetime
 
 from semel_core.store.queues import Row
-from semel_sink.messages import Envelope, Submission, make_row, open_envelope
+from semel_sink.messages import Envelope, Submission, encode_envelope, make_row, open_envelope
 from semel_sink.retry import Attempt, Progress, decode_progress, encode_progress
 
 ENVELOPE = b"\x93\xc4\x02\x00\xff\xc4\x08text/csv\xc4\x05trace"
@@ -26,6 +26,12 @@ def test_a_row():
     assert open_envelope(ENVELOPE) == envelope
 
 
+def test_an_envelope_with_an_encoding():
+    envelope = Envelope(b"\0\xff", b"text/csv", b"trace", ((b"content-encoding", b"gzip"),))
+    stored = b"\x02\x94" + ENVELOPE[1:] + b"\x91\x92\xc4\x10content-encoding\xc4\x04gzip"
+    assert (encode_envelope(envelope), open_envelope(stored)) == (stored, envelope)
+
+
 def test_progress():
     progress = Progress(1, 2, 3, 4, 5, 6, 7, 8, 0.5, [Attempt(9, 500, "no")], b"body", "why")
     assert encode_progress(progress) == PROGRESS
@@ -33,5 +39,5 @@ def test_progress():
 
 
 def test_fields_of_a_newer_release_are_passed_over():
-    assert open_envelope(b"\x94" + ENVELOPE[1:] + b"\x01") == open_envelope(ENVELOPE)
+    assert open_envelope(b"\x95" + ENVELOPE[1:] + b"\x90\x01") == open_envelope(ENVELOPE)
     assert decode_progress(b"\x8d" + PROGRESS[1:] + b"\xa3new\x01") == decode_progress(PROGRESS)

@@ -118,6 +118,8 @@ def test_a_gateways_request_in_flight_spends_no_attempt():
 
 def test_a_gateways_original_success_is_a_success():
     assert from_gateway(410, "response-not-stored", originalStatus=201).meaning is Meaning.DELIVERED
+    assert from_gateway(422, "caller-changed", originalStatus=201).meaning is Meaning.DELIVERED
+    assert from_gateway(422, "key-reused", originalStatus=201).meaning is Meaning.FINAL
     assert from_gateway(502, "upstream-unavailable").meaning is Meaning.FAILED
 
 
@@ -139,9 +141,19 @@ def test_an_answer_that_cannot_change_is_not_retried(answer):
     [
         (b" 7 ", 7),
         (b"9" * 400, 3600),
+        *((form, 2.5) for form in (b"2.5", b"+2.50", b'"2.5"', b"2.5s", b"2.5 Seconds", b"2500ms", b"25e-1")),
+        *((form, 90) for form in (b"1m30s", b"90, 90", b"5,90", b"5s, 90s", b"90.", b"1893456090", b"1893456090000")),
+        (b".5", 0.5),
+        (b"1893455990", 0),
+        (b"1000000000", 3600),
+        (b"2030-01-01T01:01:30+01:00", 90),
+        (b"2030-01-01T00:01:30.000Z", 90),
+        (b"Tuesday, 01-Jan-30 00:01:30 GMT", 90),
+        (b"Tue Jan  1 00:01:30 2030", 90),
+        (b"Tue, 01 Jan 2030 00:01:30 GMT, Tue, 01 Jan 2030 00:01:30 GMT", 90),
         (b"Tue, 01 Jan 2030 00:01:30 GMT", 90),
         (b"Tue, 01 Jan 2019 00:00:00 GMT", 0),
-        *((junk, 0) for junk in (b"", b"-1", b"soon", b"\xff")),
+        *((junk, 0) for junk in (b"", b"-1", b"soon", b"\xff", b"nan", b"inf", b"5 apples", b"1" * 999 + b"!")),
     ],
 )
 def test_retry_after(value, seconds):

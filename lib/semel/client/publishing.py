@@ -36,13 +36,14 @@ class Publisher:
     sink_may_be_new: bool
     payload_column: str = "payload"
 
-    def one(self, message: Message, content_type: str | None) -> Plan[Receipt]:
+    def one(self, message: Message, content_type: str | None, content_encoding: str | None = None) -> Plan[Receipt]:
         message = stamped(message)
         given = {
             b"idempotency-key": message.id,
             b"ordering-key": message.ordering_key,
             b"first-sent-at": message.first_sent_at and message.first_sent_at.astimezone(UTC).isoformat(),
             b"content-type": content_type,
+            b"content-encoding": content_encoding,
         }
         headers = {name: value.encode() for name, value in given.items() if value}
         body = message.payload.encode() if isinstance(message.payload, str) else message.payload

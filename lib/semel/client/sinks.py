@@ -52,11 +52,12 @@ class Sink(_Sink[Connections]):
         id: str | None = None,
         ordering_key: str | None = None,
         content_type: str | None = None,
+        content_encoding: str | None = None,
         first_sent_at: datetime | None = None,
     ) -> Receipt:
         """Return once the message is durable."""
         message = Message(payload, id=id, ordering_key=ordering_key, first_sent_at=first_sent_at)
-        return self._http.drive(self._publisher.one(message, content_type))
+        return self._http.drive(self._publisher.one(message, content_type, content_encoding))
 
     def publish_many(self, messages: Iterable[Message | bytes | str]) -> list[Receipt]:
         """Publish in order, a batch at a time, and return a receipt for each message once all are durable."""
@@ -87,11 +88,12 @@ class AsyncSink(_Sink["AsyncConnections"]):
         id: str | None = None,
         ordering_key: str | None = None,
         content_type: str | None = None,
+        content_encoding: str | None = None,
         first_sent_at: datetime | None = None,
     ) -> Receipt:
         """Return once the message is durable."""
         message = Message(payload, id=id, ordering_key=ordering_key, first_sent_at=first_sent_at)
-        return await self._http.drive(self._publisher.one(message, content_type))
+        return await self._http.drive(self._publisher.one(message, content_type, content_encoding))
 
     async def publish_many(self, messages: Iterable[Message | bytes | str]) -> list[Receipt]:
         """Publish in order, a batch at a time, and return a receipt for each message once all are durable."""

@@ -47,15 +47,17 @@ def skip(sink: Sink, ids: Sequence[str], output: Format, *, yes: bool) -> None:
 
 def redrive(sink: Sink, ids: Sequence[str], output: Format, *, yes: bool) -> None:
     """Without ids, every dead letter."""
-    total, done = len(ids) or call(sink.endpoint, "GET", "")["deadLetters"], 0
+    total, done, refused = len(ids) or call(sink.endpoint, "GET", "")["deadLetters"], 0, 0
     if total and not ids:
         confirm(f"Deliver {counted(total, 'dead letter')} of {sink.name} again?", yes=yes)
     with progress_bar(total) as update:
         for body in _bodies(ids) if total else []:
             for turn in _turns(sink, "/dead-letters/redrive", body, ""):
-                done += turn["redriven"]
+                done, refused = done + turn["redriven"], refused + turn.get("newerFormat", 0)
                 update(done, "Redriving")
     show(output, {"redriven": done}, f"Queued {counted(done, 'dead letter')} again.")
+    if refused:
+        raise Failure(f"left {counted(refused, 'dead letter')} that a newer Semel wrote: upgrade, and redrive again")
     _require_all(sink, ids, done)
 
 

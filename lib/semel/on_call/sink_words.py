@@ -43,7 +43,7 @@ def messages_table(messages: Sequence[Json]) -> str:
         (
             one["messageId"],
             one["sequence"],
-            duration(one["ageSeconds"]),
+            one["publishedAt"] and duration(one["ageSeconds"]),
             _doing(one),
             len(one["attempts"]),
             _cut(one["payloadStart"], CELL_CHARACTERS),
@@ -59,7 +59,7 @@ def letters_table(letters: Iterable[Json]) -> str:
         (
             one["messageId"],
             one["sequence"],
-            to_the_second(one["publishedAt"]),
+            one["publishedAt"] and to_the_second(one["publishedAt"]),
             len(one["attempts"]),
             _cut(_payload(one), CELL_CHARACTERS),
             one["error"],
@@ -130,21 +130,22 @@ def _advice(sink: str, found: Json, failing: Json | None) -> list[str]:
 
 
 def _summary(found: Json, payload: str, characters: int) -> list[str]:
-    kind = ", ".join(filter(None, (size(found["payloadBytes"]), found["contentType"])))
+    encoding = found.get("headers", {}).get("content-encoding")
+    kind = ", ".join(filter(None, (size(found["payloadBytes"] or 0), found["contentType"], encoding)))
     return _fields(
         ("Id", found["messageId"]),
-        ("Published", f"{duration(found['ageSeconds'])} ago, as sequence {found['sequence']}"),
+        ("Published", found["publishedAt"] and f"{duration(found['ageSeconds'])} ago, as sequence {found['sequence']}"),
         ("State", _doing(found) + ", and others wait behind it" * found["blocksOthers"]),
         ("Error", found["error"]),
         ("Answer", _cut(found["response"], characters)),
-        ("Payload", f"({kind}) {_cut(payload, characters)}"),
+        ("Payload", None if found["payloadBytes"] is None else f"({kind}) {_cut(payload, characters)}"),
     )
 
 
 def _doing(found: Json) -> str:
     if found["behind"]:
         return f"behind {found['behind']}"
-    if not found["nextAttemptAt"]:
+    if not (found["nextAttemptAt"] and found["publishedAt"]):
         return str(found["state"])
     # By the store's clock, which this machine's may differ from.
     since_published = datetime.fromisoformat(found["nextAttemptAt"]) - datetime.fromisoformat(found["publishedAt"])
@@ -162,7 +163,7 @@ def _section(title: str, lines: Sequence[str]) -> str:
 
 
 def _payload(found: Json) -> str:
-    return base64.b64decode(found["payloadBase64"]).decode(errors="replace")
+    return base64.b64decode(found["payloadBase64"] or "").decode(errors="replace")
 
 
 def _cut(text: str, characters: int) -> str:

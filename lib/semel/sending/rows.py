@@ -56,7 +56,7 @@ def _fields(line: int, row: str) -> dict[str, Any]:
     try:
         return _decode(row)
     except UnicodeError:
-        raise BadRow(line, "this is not UTF-8 text; save the file as UTF-8") from None
+        raise BadRow(line, "this is not UTF-8 text; save the file as UTF-8, uncompressed") from None
     except (msgspec.DecodeError, RecursionError) as error:
         raise BadRow(line, f"{error}. Rows are JSON objects: one on each line, or all in one array") from None
 

@@ -46,9 +46,9 @@ class Sender:
         self._publisher = Publisher(TIMEOUT_SECONDS, deadline, sink_may_be_new=endpoint.named_by_token)
         signal.signal(signal.SIGTERM, signal.default_int_handler)
 
-    def send_payload(self, file: Path | None, content_type: str | None) -> None:
-        if content_type and not content_type.isprintable():
-            raise click.UsageError("--content-type must be printable text on one line")
+    def send_payload(self, file: Path | None, content_type: str | None, content_encoding: str | None) -> None:
+        content_type = _header_value("--content-type", content_type)
+        content_encoding = _header_value("--content-encoding", content_encoding)
         with _opened(file) as (name, stream):
             payload = stream.read(MAX_PAYLOAD_BYTES + 1)
         if len(payload) > MAX_PAYLOAD_BYTES:
@@ -58,7 +58,7 @@ class Sender:
         message = Message(payload, id=self._id, ordering_key=self._ordering_key)
         try:
             with closing(Connections(self._endpoint)) as http:
-                receipt = http.drive(self._publisher.one(message, content_type and content_type.strip()))
+                receipt = http.drive(self._publisher.one(message, content_type, content_encoding))
         except Refused as error:
             raise failure(error, self._endpoint) from None
         except _STOPS as error:
@@ -100,6 +100,12 @@ class Sender:
     def _again(self, *, with_id: bool) -> str:
         condition = f" with --id {shlex.quote(self._id)}" if with_id else ""
         return f"Sending it again{condition} is safe, within the sink's deduplication window."
+
+
+def _header_value(flag: str, value: str | None) -> str | None:
+    if value and not value.isprintable():
+        raise click.UsageError(f"{flag} must be printable text on one line")
+    return value and value.strip()
 
 
 def _published(upload: Upload) -> str:

@@ -34,8 +34,8 @@ MAX_TEXT_CHARACTERS = 2048
 MAX_HEADER_VALUE_CHARACTERS = 4096
 MAX_OBJECT_NAME_CHARACTERS = 253  # Kubernetes' limit on an object's name and on a Secret's key
 
-# Headers that describe a connection or a message's framing: whoever writes the message sets them.
-MANAGED_HEADERS = frozenset(name.decode() for name in HOP_BY_HOP) | {"content-length", "expect", "host"}
+# Headers that describe a connection or a message's framing, or number a redrive: whoever writes the message sets them.
+MANAGED_HEADERS = frozenset({*map(bytes.decode, HOP_BY_HOP), "content-length", "expect", "host", "idempotency-redrive"})
 
 RULES = "x-kubernetes-validations"  # where a schema holds its CEL
 

@@ -1,6 +1,6 @@
 """Operations on message queues and their catalogs.
 
-Envelopes and progress are opaque to the store: the sink writes and reads them.
+The sink writes and reads envelopes and progress. The store looks only at the format with which progress begins.
 """
 
 from enum import IntEnum
@@ -12,6 +12,7 @@ from semel_core.store.wire import Count, Digest, Operation, R, Resource, Result
 
 MAX_SCRIPT_ROWS = 1000  # keeps a script to milliseconds, and far below the 8,000 values that Lua can unpack
 LEASE_MS = 10_000  # how long a dead replica's messages wait for another one
+NEWER_FORMAT_MS = 5000  # how long a message that cannot be read sleeps before it is offered to a replica again
 LEASE_TOKEN_BYTES = 8
 MESSAGE_HEADER_BYTES = 8
 BUCKETS_PER_WINDOW = 16  # more would forget ids closer to the end of the window, but each is a filter to ask
@@ -80,6 +81,7 @@ class Clock(Part):
     now: int
     paused_ms: int  # how long the sink has ever been stopped, suspended or held
     epoch: int  # counts resumptions, each of which renews all budgets
+    resumed_at: int = 0  # when the last one was asked for
 
 
 class Fate(IntEnum):
@@ -94,6 +96,7 @@ class Undelivered(Part):
     due: Count
     epoch: Count
     progress: bytes  # empty leaves it as it is
+    unreadable: bool = False  # its format is newer than the replica, which made no attempt
 
 
 class Report(Struct, array_like=True):
@@ -110,12 +113,13 @@ class Leased(Result):
     clock: Clock
     leases: list[bytes]  # each begins with its message's id
     envelopes: list[bytes]
-    progress: list[bytes]  # of the first messages, which have been leased before; empty if never attempted
+    progress: list[bytes]  # each is empty if its message was never attempted or redriven; the last may be left out
     lost: list[bytes]  # leases that could not be renewed
     wake_in_ms: int  # when more may be leased; -1 if that is not a matter of time
     failing: bool
     retime: bool  # sleeping retries still go by older settings
     last_sequence: int = 0  # of the messages that had been published by then
+    from_ready: int = 0  # this many of the last messages have not been leased since they were published or redriven
 
 
 class Exchange(QueueOperation[Leased]):
@@ -205,12 +209,14 @@ class Inspect(QueueOperation[QueueStatus]):
 class Resume(QueueOperation[Done]):
     """End a stop or a hold, renew all budgets and wake the sleeping retries."""
 
+    asked_at: Count = 0  # stays the same if the operation is repeated; 0 for now
+
 
 class DeadLetter(Part):
     id: bytes
     sequence: int
-    published_at: int
-    envelope: bytes
+    published_at: int  # 0 if the message is in a newer format
+    envelope: bytes  # then empty
     progress: bytes
 
 
@@ -228,6 +234,8 @@ class Redriven(Result):
     count: int
     looked_at: int  # how many of the named ids
     through_sequence: int  # to ask for the next page with; 0 when there is none
+    refused: int = 0  # letters in a newer format, which stay where they are
+    after_sequence: int = 0  # also for the next page, which starts behind the refused ones
 
 
 class Redrive(QueueOperation[Redriven]):
@@ -235,6 +243,8 @@ class Redrive(QueueOperation[Redriven]):
 
     ids: Annotated[list[Digest], Rows]
     through_sequence: Count = 0
+    progress: bytes = b""  # takes the place of each letter's own
+    after_sequence: Count = 0
 
 
 class Place(IntEnum):

@@ -26,7 +26,7 @@ Tab = Literal["failing", "backlog", "dead"]
 
 class Payload(NamedTuple):
     start: str
-    size: int
+    size: int | None  # None if the message is in a newer format
     is_cut: bool
 
 
@@ -56,7 +56,7 @@ def sink_routes(operations: Operations, workers: dict[str, Worker]) -> APIRouter
         else:
             found = await operations.messages(sink, failing=show == "failing", after=after, limit=PAGE_MESSAGES)
             messages = [
-                (one, Payload(one.payload_start, one.payload_bytes, one.payload_bytes > views.START_BYTES))
+                (one, Payload(one.payload_start, one.payload_bytes, (one.payload_bytes or 0) > views.START_BYTES))
                 for one in found.messages
             ]
             next_after = found.next_after
@@ -95,13 +95,16 @@ def sink_routes(operations: Operations, workers: dict[str, Worker]) -> APIRouter
         return await redrive(request, sink, calls.Redrive.model_validate({"messageIds": [message_id]}))
 
     async def redrive(request: Request, sink: str, asked: calls.Redrive) -> Response:
-        count = (await operations.redrive(sink, asked)).redriven
-        log.info("console_redriven", sink=sink, messageIds=asked.message_ids, count=count)
-        return go_to(request, f"/sinks/{sink}", show="dead", done="redrive", count=count)
+        result = await operations.redrive(sink, asked)
+        log.info("console_redriven", sink=sink, messageIds=asked.message_ids, count=result.redriven)
+        done = "redrive-refused" if result.newer_format else "redrive"
+        return go_to(request, f"/sinks/{sink}", show="dead", done=done, count=result.redriven)
 
     return routes
 
 
-def _payload(encoded: str, limit: int) -> Payload:
+def _payload(encoded: str | None, limit: int) -> Payload:
+    if encoded is None:
+        return Payload("", None, False)
     payload = base64.b64decode(encoded)
     return Payload(payload[:limit].decode(errors="replace"), len(payload), len(payload) > limit)

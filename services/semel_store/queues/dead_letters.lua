@@ -9,8 +9,8 @@ for at = 1, #found, 2 do
   if #letters == limit or byte_room <= 0 then return {letters, 1} end
   local id = found[at]
   local value, account = call('HGET', MESSAGES, id), call('HGET', PROGRESS, id) or ''
-  local published_at, _, envelope_at = decode_message(value)
-  push(letters, {id, tonumber(found[at + 1]), published_at, string.sub(value, envelope_at), account})
+  local published_at, _, envelope = show_message(value)
+  push(letters, {id, tonumber(found[at + 1]), published_at, envelope, account})
   byte_room = byte_room - #value - #account
 end
 return {letters, 0}

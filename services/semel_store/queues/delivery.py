@@ -5,7 +5,7 @@ import asyncio
 import msgspec
 
 from semel_core.store import queues
-from semel_core.store.queues import LEASE_MS, MAX_SCRIPT_ROWS, Clock
+from semel_core.store.queues import LEASE_MS, MAX_SCRIPT_ROWS, NEWER_FORMAT_MS, Clock
 from semel_store.backend import Argument, Backend, BackendError, Script
 from semel_store.keys import queue_keys, sink_key
 
@@ -31,16 +31,17 @@ async def exchange(backend: Backend, op: queues.Exchange) -> queues.Leased:
         "max_bytes": min(op.max_bytes, MAX_SCRIPT_BYTES),
         "max_rows": MAX_SCRIPT_ROWS,
         "lease_ms": LEASE_MS,
+        "newer_format_ms": NEWER_FORMAT_MS,
     }
     args: list[Argument] = [msgspec.json.encode(op.settings), msgspec.msgpack.encode(terms), op.token]
     args += report.delivered + report.renew
     for message in report.undelivered:
-        args += message.lease, int(message.fate), message.due, message.epoch, message.progress
+        args += message.lease, int(message.fate), message.due, message.epoch, message.progress, int(message.unreadable)
     reply = await backend.run(EXCHANGE, queue_keys(op.resource), args)
-    clock, leases, messages, starts, progress, lost, wake_in_ms, failing, retime, sequence = reply
+    clock, leases, messages, starts, progress, lost, wake_in_ms, failing, retime, sequence, from_ready = reply
     envelopes = [message[start:] for message, start in zip(messages, msgspec.msgpack.decode(starts), strict=True)]
     return queues.Leased(
-        Clock(*clock), leases, envelopes, progress, lost, wake_in_ms, bool(failing), bool(retime), sequence
+        Clock(*clock), leases, envelopes, progress, lost, wake_in_ms, bool(failing), bool(retime), sequence, from_ready
     )
 
 
@@ -73,7 +74,7 @@ async def inspect(backend: Backend, op: queues.Inspect) -> queues.QueueStatus:
 
 
 async def resume(backend: Backend, op: queues.Resume) -> queues.Done:
-    await backend.run(RESUME, queue_keys(op.resource), [])
+    await backend.run(RESUME, queue_keys(op.resource), [op.asked_at])
     return queues.Done()
 
 
@@ -84,5 +85,6 @@ async def list_dead_letters(backend: Backend, op: queues.ListDeadLetters) -> que
 
 
 async def redrive(backend: Backend, op: queues.Redrive) -> queues.Redriven:
-    args: list[Argument] = [op.through_sequence, MAX_SCRIPT_ROWS, MAX_SCRIPT_BYTES, *op.ids]
+    args: list[Argument] = [op.after_sequence, op.through_sequence, MAX_SCRIPT_ROWS, MAX_SCRIPT_BYTES]
+    args += op.progress, *op.ids
     return queues.Redriven(*await backend.run(REDRIVE, queue_keys(op.resource), args))

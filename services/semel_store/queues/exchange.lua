@@ -2,9 +2,10 @@
 --
 -- KEYS: the queue's
 -- ARGV: the settings as JSON, the terms as a packed map, its token, the delivered leases, the leases to renew,
---       then for each undelivered message its lease, fate, due time, epoch and progress
+--       then for each undelivered message its lease, fate, due time, epoch, progress and whether it was unreadable
 -- Returns {clock, leases, stored messages, where their envelopes start (packed), progress, lost leases, wake_in,
--- failing, retime, the last sequence}. Lua hashes every byte of a new string, so the caller cuts the envelopes out.
+-- failing, retime, the last sequence, how many were ready}. Lua hashes every byte of a new string, so the caller cuts
+-- the envelopes out.
 
 local SHOW_MS = 10 * 1000 -- how often the time that settings were last shown is worth a write
 local FORGET_MS = 150 * 1000 -- settings that no replica shows for this long give way even to older ones
@@ -29,7 +30,7 @@ local function show_settings()
     state.settings, state.suspended = ARGV[1], settings.suspended and 1 or 0
     if known and known.digest ~= settings.digest then
       state.outages = 0
-      if state.stopped == 1 then resume() else start_retiming() end
+      if state.stopped == 1 then resume(now) else start_retiming() end
     end
     state.shown_at = now
   end
@@ -42,11 +43,15 @@ local function settle(current)
   acknowledge(delivered)
   local lost = renew(take(terms.renew), terms.lease_ms)
   while next_argument <= #ARGV do
-    local lease, fate, due, epoch, progress = unpack(take(5))
+    local lease, fate, due, epoch, progress, unreadable = unpack(take(6))
     fate = tonumber(fate)
     -- What was decided before an edit or a resumption is decided again, at the next lease.
     if not current or tonumber(epoch) ~= state.epoch then fate, due = SLEEP, 0 end
-    put_back(lease, fate, due, progress)
+    -- No request was made for an unreadable one, so it gives its turn back, unless later turns have been given out.
+    local unused = put_back(lease, fate, due, progress) and unreadable == '1'
+    if unused and token_of(lease) == string.sub(state.tokens, 1, #token) then
+      state.rate_at = state.rate_at - settings.rate_interval_ms
+    end
   end
   if terms.hold_ms > 0 then state.held_until = math.max(state.held_until, now + terms.hold_ms) end
   state.outages = #delivered > 0 and 0 or math.min(state.outages + terms.outages, OUTAGE_MESSAGES)
@@ -62,45 +67,62 @@ local function rate_allowance()
   return math.floor(burst - ahead / interval), ahead - interval * (burst - 1)
 end
 
-local leases, messages, starts, progress, scored = {}, {}, {}, {}, {}
-local byte_room = terms.max_bytes
+local leased_ids, leases, messages, starts, scored, newer = {}, {}, {}, {}, {}, {}
+local byte_room, from_ready = terms.max_bytes, 0
 
--- Leases from the front of `ids` while there is room, and returns how many.
+-- Leases from the front of `ids` while there is room, and returns how many it took. Those in a newer format are
+-- taken too, but only to be put off.
 local function lease(ids)
   local runs_out, count = tostring(now + terms.lease_ms), #leases
   for n = 1, #ids do
     if byte_room <= 0 then return n - 1 end
     local value = call('HGET', MESSAGES, ids[n])
     local _, ordering_key, envelope_at = decode_message(value)
-    local made = make_lease(ids[n], token, #value, ordering_key)
-    count = count + 1
-    leases[count], messages[count], starts[count] = made, value, envelope_at - 1
-    scored[2 * count - 1], scored[2 * count] = runs_out, made
+    if ordering_key then
+      local made = make_lease(ids[n], token, #value, ordering_key)
+      count = count + 1
+      leased_ids[count], leases[count], messages[count], starts[count] = ids[n], made, value, envelope_at - 1
+      scored[2 * count - 1], scored[2 * count] = runs_out, made
+    else
+      push(newer, ids[n])
+    end
     byte_room = byte_room - #value
   end
   return #ids
 end
 
-local function lease_with_progress(ids)
-  ids = {unpack(ids, 1, lease(ids))}
-  for n, account in ipairs(call_with('HMGET', PROGRESS, ids)) do progress[n] = account or '' end
-  return ids
+-- They keep their places in their lines, and come due again for a store that can read them.
+local function put_off_newer()
+  for _, id in ipairs(newer) do
+    call('ZADD', SLEEPING, now + terms.newer_format_ms, id)
+    call('ZADD', FAILING, call('ZSCORE', PENDING, id), id)
+  end
+end
+
+local function leased_progress()
+  if #leases == 0 or from_ready == #leases and call('EXISTS', PROGRESS) == 0 then return {} end
+  local accounts = call_with('HMGET', PROGRESS, leased_ids)
+  for n = 1, #accounts do accounts[n] = accounts[n] or '' end
+  return accounts
 end
 
 local function lease_retries(most)
-  call_with('ZREM', SLEEPING, lease_with_progress(call('ZRANGE', SLEEPING, '-inf', now, 'BYSCORE', 'LIMIT', 0, most)))
+  local due = call('ZRANGE', SLEEPING, '-inf', now, 'BYSCORE', 'LIMIT', 0, most)
+  call_with('ZREM', SLEEPING, {unpack(due, 1, lease(due))})
 end
 
 local function lease_the_same_again()
   local ids = {}
   for n, made in ipairs(leases_with(token, 4 * terms.max_rows)) do ids[n] = open_lease(made) end
   byte_room = math.huge
-  lease_with_progress(ids)
+  lease(ids)
 end
 
 local function lease_new(most)
+  local retries = #leases
   local count = most > 0 and lease(call('LRANGE', READY, 0, most - 1)) or 0
   if count > 0 then call('LTRIM', READY, count, -1) end
+  from_ready = #leases - retries
 end
 
 -- While the receiver is down, one message at a time finds out whether it is back. Retries go first, so that
@@ -110,7 +132,7 @@ local function lease_probe()
   if not has_new or now - state.probed_new_at < settings.new_probe_interval_ms then lease_retries(1) end
   if #leases == 0 and has_new and lease(call('LRANGE', READY, -1, -1)) == 1 then
     call('RPOP', READY)
-    state.probed_new_at = now
+    state.probed_new_at, from_ready = now, #leases
   end
   if #leases > 0 then state.probed_at = now end
 end
@@ -130,6 +152,7 @@ local function lease_within_limits()
     lease_retries(most)
     lease_new(most - #leases)
   end
+  put_off_newer()
   if #leases == 0 then return end
   state.tokens = string.sub(token .. state.tokens, 1, RECENT_TOKENS * #token)
   if settings.rate_interval_ms > 0 then
@@ -163,6 +186,6 @@ local wait = current and wake_in() or NEVER
 save_state()
 local retime = current and state.retime_cursor ~= ''
 return {
-  clock(), leases, messages, cmsgpack.pack(starts), progress, lost, wait,
-  call('EXISTS', FAILING), retime and 1 or 0, state.sequence,
+  clock(), leases, messages, cmsgpack.pack(starts), leased_progress(), lost, wait,
+  call('EXISTS', FAILING), retime and 1 or 0, state.sequence, from_ready,
 }

@@ -2,7 +2,8 @@
 -- Returns the fields of a QueueStatus.
 
 local oldest, sequence = unpack(call('ZRANGE', PENDING, 0, 0, 'WITHSCORES'))
-local lag = oldest and math.max(0, now - decode_message(call('HGET', MESSAGES, oldest))) or 0
+local published_at = oldest and decode_message(call('HGET', MESSAGES, oldest))
+local lag = published_at and math.max(0, now - published_at) or 0
 local failing = call('ZRANGE', FAILING, 0, 0)[1]
 return {
   state.stopped, call('ZCARD', PENDING), state.bytes, call('ZCOUNT', LEASES, now, '+inf'), call('ZCARD', DEAD),

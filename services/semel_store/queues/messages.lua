@@ -39,9 +39,9 @@ for at = 1, #found, 2 do
   if #messages == limit or byte_room <= 0 then return {now, messages, 1} end
   local id = found[at]
   local value, account, due = call('HGET', MESSAGES, id), call('HGET', PROGRESS, id) or '', call('ZSCORE', SLEEPING, id)
-  local published_at, ordering_key, envelope_at = decode_message(value)
+  local published_at, ordering_key, envelope = show_message(value)
   push(messages, {
-    id, tonumber(found[at + 1]), published_at, string.sub(value, envelope_at), account,
+    id, tonumber(found[at + 1]), published_at, envelope, account,
     place_of(id, ordering_key, due), tonumber(due) or 0, ahead_of[id] or '', call('HEXISTS', SUCCESSORS, id),
   })
   byte_room = byte_room - #value - #account

@@ -7,8 +7,8 @@
 --   leases      set of leases, scored by when they run out
 --   sleeping    set of ids that wait for a retry, scored by when it is due
 --   dead        set of dead letters' ids, scored by sequence
---   failing     set of pending ids whose last attempt failed, scored by sequence
---   progress    hash, id -> the sink's account of its attempts
+--   failing     set of pending ids whose last attempt failed or whose format is newer, scored by sequence
+--   progress    hash, id -> the sink's account of its attempts, or of its redrive
 --   last        hash, ordering key -> the newest pending id with it
 --   successors  hash, id -> the id that waits behind it
 --
@@ -22,7 +22,7 @@ local OUTAGE_MESSAGES = 32 -- this many in a row whose first attempt failed mean
 local stored = {
   format = FORMAT, sequence = 0, bytes = 0,
   settings = '', shown_at = 0, tokens = '',
-  stopped = 0, suspended = 0, held_until = 0, paused_since = 0, paused_ms = 0, epoch = 0,
+  stopped = 0, suspended = 0, held_until = 0, paused_since = 0, paused_ms = 0, epoch = 0, resumed_at = 0,
   rate_at = 0, outages = 0, probed_at = 0, probed_new_at = 0,
   retime_pass = 0, retime_cursor = '', quiet_at = 0,
 }
@@ -72,7 +72,7 @@ local function save_state()
 end
 
 local function clock()
-  return {now, paused_ms(), state.epoch}
+  return {now, paused_ms(), state.epoch, state.resumed_at}
 end
 
 local function start_retiming()
@@ -80,7 +80,8 @@ local function start_retiming()
   state.retime_cursor = call('EXISTS', SLEEPING) == 1 and '0' or ''
 end
 
-local function resume()
+local function resume(asked_at)
+  state.resumed_at = math.max(state.resumed_at, asked_at)
   state.stopped, state.held_until, state.outages, state.epoch = 0, 0, 0, state.epoch + 1
   start_retiming()
 end
@@ -92,10 +93,18 @@ local function encode_message(ordering_key, envelope)
   return struct.pack(HEADER, FORMAT, now, #ordering_key) .. ordering_key .. envelope
 end
 
--- Returns when it was published, its ordering key, and where its envelope starts.
+-- Returns when it was published, its ordering key, and where its envelope starts, or nothing if its format is newer.
 local function decode_message(value)
+  if string.byte(value) ~= FORMAT then return end
   local _, published_at, length = struct.unpack(HEADER, value)
   return published_at, string.sub(value, HEADER_BYTES + 1, HEADER_BYTES + length), HEADER_BYTES + length + 1
+end
+
+-- Returns when it was published, its ordering key and its envelope. They are 0 and empty if its format is newer.
+local function show_message(value)
+  local published_at, ordering_key, envelope_at = decode_message(value)
+  if not published_at then return 0, '', '' end
+  return published_at, ordering_key, string.sub(value, envelope_at)
 end
 
 -- Puts each message that has an ordering key behind the last one with it, and returns the ids that wait for none.

@@ -1,28 +1,42 @@
--- Queues dead letters again, under new sequences and with no attempts to their name.
+-- Queues dead letters again, under new sequences and with no attempts to their name. Those in a newer format stay.
 --
 -- KEYS: the queue's
--- ARGV: the last sequence to redrive (0 for all so far), the most letters and bytes for a page, then any named ids
--- Returns {how many, how many ids were looked at, the sequence to ask for the next page with or 0}.
+-- ARGV: the sequence to start after, the last one to redrive (0 for all so far), the most letters and bytes for a page,
+--       the progress that each letter starts with, then any named ids
+-- Returns {how many, how many ids were looked at, the last sequence to ask for the next page with or 0,
+-- how many were refused, the sequence to start that page after}.
 
-local through = ARGV[1] ~= '0' and tonumber(ARGV[1]) or state.sequence
-local named = #ARGV > 3
-local candidates = named and {unpack(ARGV, 4)} or call('ZRANGE', DEAD, '-inf', through, 'BYSCORE', 'LIMIT', 0, ARGV[2])
-local byte_room = tonumber(ARGV[3])
+local after, through = tonumber(ARGV[1]), ARGV[2] ~= '0' and tonumber(ARGV[2]) or state.sequence
+local byte_room, new_progress, named = tonumber(ARGV[4]), ARGV[5], #ARGV > 5
+local candidates = named and {unpack(ARGV, 6)}
+  or call('ZRANGE', DEAD, after + 1, through, 'BYSCORE', 'LIMIT', 0, ARGV[3])
 
-local ids, ordering_keys, looked_at = {}, {}, 0
+-- All that the store knows of progress is that it is a MessagePack map whose first member is its format.
+local function format_of(progress)
+  return string.byte(string.match(progress or '', '^..?.?\166format(.)') or '\1')
+end
+
+local ids, ordering_keys, accounts, looked_at, refused = {}, {}, {}, 0, 0
 for _, id in ipairs(candidates) do
   if byte_room <= 0 then break end
   looked_at = looked_at + 1
-  if call('ZREM', DEAD, id) == 1 then
+  local sequence = call('ZSCORE', DEAD, id)
+  if sequence then
     local value = call('HGET', MESSAGES, id)
     local _, ordering_key = decode_message(value)
-    push(ids, id)
-    push(ordering_keys, ordering_key)
+    if ordering_key and format_of(call('HGET', PROGRESS, id)) <= format_of(new_progress) then
+      call('ZREM', DEAD, id)
+      push(ids, id)
+      push(ordering_keys, ordering_key)
+      push(accounts, id, new_progress)
+    else
+      refused, after = refused + 1, tonumber(sequence)
+    end
     byte_room = byte_room - #value
   end
 end
-call_with('HDEL', PROGRESS, ids)
+if new_progress == '' then call_with('HDEL', PROGRESS, ids) else call_with('HSET', PROGRESS, accounts) end
 enqueue(ids, ordering_keys)
 save_state()
-local more = looked_at < #candidates or not named and call('ZCOUNT', DEAD, '-inf', through) > 0
-return {#ids, looked_at, more and through or 0}
+local more = looked_at < #candidates or not named and call('ZCOUNT', DEAD, after + 1, through) > 0
+return {#ids, looked_at, more and through or 0, refused, after}

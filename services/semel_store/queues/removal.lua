@@ -16,6 +16,19 @@ local function spend(rows, bytes)
   row_room, byte_room = row_room - rows, byte_room - bytes
 end
 
+-- A message in a newer format does not tell its ordering key, so the line that ends with it is searched for.
+local function key_of_last(id)
+  local cursor, found = '0', nil
+  repeat
+    cursor, found = unpack(call('HSCAN', LAST, cursor, 'COUNT', 1000))
+    spend(#found / 20, 0)
+    for at = 1, #found, 2 do
+      if found[at + 1] == id then return found[at] end
+    end
+  until cursor == '0'
+  return ''
+end
+
 -- For a message that has just left its place. Wanted messages right behind it go too, and the next one moves up:
 -- behind `ahead` if there is one, and otherwise to be delivered, from `not_before` on.
 local function take_out(job, id, ahead, not_before)
@@ -23,6 +36,7 @@ local function take_out(job, id, ahead, not_before)
   repeat
     local value = call('HGET', MESSAGES, id)
     ordering_key = select(2, decode_message(value))
+    if not ordering_key and call('HEXISTS', SUCCESSORS, id) == 0 then ordering_key = key_of_last(id) end
     spend(1, #value)
     job.dispose(id, #value)
     call('ZREM', PENDING, id)

@@ -1,4 +1,5 @@
 -- KEYS: the queue's
+-- ARGV: when the resumption was asked for, or 0 for now
 
-resume()
+resume(ARGV[1] ~= '0' and tonumber(ARGV[1]) or now)
 save_state()

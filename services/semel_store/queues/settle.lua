@@ -13,11 +13,14 @@ local function open_lease(lease)
   return id, size, string.sub(lease, at)
 end
 
+local function token_of(lease)
+  return (select(2, struct.unpack(LEASE, lease)))
+end
+
 local function leases_with(token, most)
   local found = {}
   for _, lease in ipairs(call('ZRANGE', LEASES, 0, most - 1, 'REV')) do
-    local _, its_token = struct.unpack(LEASE, lease)
-    if its_token == token then push(found, lease) end
+    if token_of(lease) == token then push(found, lease) end
   end
   return found
 end
@@ -43,8 +46,9 @@ local function acknowledge(leases)
   call_with('HDEL', MESSAGES, ids)
 end
 
+-- Returns whether the lease was still held.
 local function put_back(lease, fate, due, progress)
-  if call('ZREM', LEASES, lease) == 0 then return end
+  if call('ZREM', LEASES, lease) == 0 then return false end
   local id, _, ordering_key = open_lease(lease)
   local sequence = call('ZSCORE', PENDING, id)
   if progress ~= '' then
@@ -60,6 +64,7 @@ local function put_back(lease, fate, due, progress)
     call('ZADD', SLEEPING, due, id)
     if fate == STOP then state.stopped = 1 end
   end
+  return true
 end
 
 -- Returns the leases that are gone.

@@ -109,14 +109,14 @@ spec:
                   message: 'header names must be valid HTTP tokens: letters, digits and any of !#$%&''*+-.^_`|~'
                   messageExpression: '"''%s'' header names must be valid HTTP tokens: letters, digits and any of !#$%%&''*+-.^_`|~".format([self.filter(name,
                     !(name.matches("^([-!#$%&''*+.^_`|~0-9A-Za-z]+)$")))[0]])'
-                - rule: '!self.exists(name, !(!(name.lowerAscii() in ["connection", "content-length", "expect", "host", "keep-alive",
-                    "proxy-connection", "te", "trailer", "transfer-encoding", "upgrade"])))'
-                  message: must not be hop-by-hop or transport-managed (connection, content-length, expect, host, keep-alive,
-                    proxy-connection, te, trailer, transfer-encoding, upgrade)
+                - rule: '!self.exists(name, !(!(name.lowerAscii() in ["connection", "content-length", "expect", "host", "idempotency-redrive",
+                    "keep-alive", "proxy-connection", "te", "trailer", "transfer-encoding", "upgrade"])))'
+                  message: must not be hop-by-hop or transport-managed (connection, content-length, expect, host, idempotency-redrive,
+                    keep-alive, proxy-connection, te, trailer, transfer-encoding, upgrade)
                   messageExpression: '"''%s'' must not be hop-by-hop or transport-managed (connection, content-length, expect,
-                    host, keep-alive, proxy-connection, te, trailer, transfer-encoding, upgrade)".format([self.filter(name,
-                    !(!(name.lowerAscii() in ["connection", "content-length", "expect", "host", "keep-alive", "proxy-connection",
-                    "te", "trailer", "transfer-encoding", "upgrade"])))[0]])'
+                    host, idempotency-redrive, keep-alive, proxy-connection, te, trailer, transfer-encoding, upgrade)".format([self.filter(name,
+                    !(!(name.lowerAscii() in ["connection", "content-length", "expect", "host", "idempotency-redrive", "keep-alive",
+                    "proxy-connection", "te", "trailer", "transfer-encoding", "upgrade"])))[0]])'
               secretHeaders:
                 description: 'Headers whose values come from Secrets. They never follow a redirect to another origin. Static:
                   a change drains the sink''s attempts and recreates it, keeping its messages.'
@@ -154,14 +154,14 @@ spec:
                   message: 'header names must be valid HTTP tokens: letters, digits and any of !#$%&''*+-.^_`|~'
                   messageExpression: '"''%s'' header names must be valid HTTP tokens: letters, digits and any of !#$%%&''*+-.^_`|~".format([self.filter(name,
                     !(name.matches("^([-!#$%&''*+.^_`|~0-9A-Za-z]+)$")))[0]])'
-                - rule: '!self.exists(name, !(!(name.lowerAscii() in ["connection", "content-length", "expect", "host", "keep-alive",
-                    "proxy-connection", "te", "trailer", "transfer-encoding", "upgrade"])))'
-                  message: must not be hop-by-hop or transport-managed (connection, content-length, expect, host, keep-alive,
-                    proxy-connection, te, trailer, transfer-encoding, upgrade)
+                - rule: '!self.exists(name, !(!(name.lowerAscii() in ["connection", "content-length", "expect", "host", "idempotency-redrive",
+                    "keep-alive", "proxy-connection", "te", "trailer", "transfer-encoding", "upgrade"])))'
+                  message: must not be hop-by-hop or transport-managed (connection, content-length, expect, host, idempotency-redrive,
+                    keep-alive, proxy-connection, te, trailer, transfer-encoding, upgrade)
                   messageExpression: '"''%s'' must not be hop-by-hop or transport-managed (connection, content-length, expect,
-                    host, keep-alive, proxy-connection, te, trailer, transfer-encoding, upgrade)".format([self.filter(name,
-                    !(!(name.lowerAscii() in ["connection", "content-length", "expect", "host", "keep-alive", "proxy-connection",
-                    "te", "trailer", "transfer-encoding", "upgrade"])))[0]])'
+                    host, idempotency-redrive, keep-alive, proxy-connection, te, trailer, transfer-encoding, upgrade)".format([self.filter(name,
+                    !(!(name.lowerAscii() in ["connection", "content-length", "expect", "host", "idempotency-redrive", "keep-alive",
+                    "proxy-connection", "te", "trailer", "transfer-encoding", "upgrade"])))[0]])'
               idempotencyHeader:
                 description: 'The header that carries the message''s id, the same on every retry. Empty turns it off. Default:
                   Idempotency-Key. Static: a change drains the sink''s attempts and recreates it, keeping its messages.'
@@ -170,10 +170,10 @@ spec:
                 x-kubernetes-validations:
                 - message: 'must be empty or a valid HTTP header name: letters, digits and any of !#$%&''*+-.^_`|~'
                   rule: self.matches("^(([-!#$%&'*+.^_`|~0-9A-Za-z]+)?)$")
-                - message: must not be hop-by-hop or transport-managed (connection, content-length, expect, host, keep-alive,
-                    proxy-connection, te, trailer, transfer-encoding, upgrade)
-                  rule: '!(self.lowerAscii() in ["connection", "content-length", "expect", "host", "keep-alive", "proxy-connection",
-                    "te", "trailer", "transfer-encoding", "upgrade"])'
+                - message: must not be hop-by-hop or transport-managed (connection, content-length, expect, host, idempotency-redrive,
+                    keep-alive, proxy-connection, te, trailer, transfer-encoding, upgrade)
+                  rule: '!(self.lowerAscii() in ["connection", "content-length", "expect", "host", "idempotency-redrive",
+                    "keep-alive", "proxy-connection", "te", "trailer", "transfer-encoding", "upgrade"])'
               keepAlive:
                 description: 'Whether connections are reused. Default: true. Static: a change drains the sink''s attempts
                   and recreates it, keeping its messages.'
@@ -295,9 +295,9 @@ spec:
                 type: object
                 properties:
                   caRef:
-                    description: 'The authorities to trust, in place of the system''s. One value of a Secret that is in the
-                      sink''s namespace and has the label semel.dev/sink-secret: "true". Static: a change drains the sink''s
-                      attempts and recreates it, keeping its messages.'
+                    description: 'The authorities to trust, in place of the system''s: roots or intermediates. One value of
+                      a Secret that is in the sink''s namespace and has the label semel.dev/sink-secret: "true". Static: a
+                      change drains the sink''s attempts and recreates it, keeping its messages.'
                     type: object
                     required:
                     - name

@@ -62,10 +62,10 @@ spec:
                 x-kubernetes-validations:
                 - message: 'header names must be valid HTTP tokens: letters, digits and any of !#$%&''*+-.^_`|~'
                   rule: self.matches("^([-!#$%&'*+.^_`|~0-9A-Za-z]+)$")
-                - message: must not be hop-by-hop or transport-managed (connection, content-length, expect, host, keep-alive,
-                    proxy-connection, te, trailer, transfer-encoding, upgrade)
-                  rule: '!(self.lowerAscii() in ["connection", "content-length", "expect", "host", "keep-alive", "proxy-connection",
-                    "te", "trailer", "transfer-encoding", "upgrade"])'
+                - message: must not be hop-by-hop or transport-managed (connection, content-length, expect, host, idempotency-redrive,
+                    keep-alive, proxy-connection, te, trailer, transfer-encoding, upgrade)
+                  rule: '!(self.lowerAscii() in ["connection", "content-length", "expect", "host", "idempotency-redrive",
+                    "keep-alive", "proxy-connection", "te", "trailer", "transfer-encoding", "upgrade"])'
               fingerprintHeaders:
                 description: 'Headers that must also be equal for two requests to be the same, beside method, path, query
                   and body. Static: a change reaches a pod when it is restarted.'
@@ -287,14 +287,14 @@ spec:
                   message: 'header names must be valid HTTP tokens: letters, digits and any of !#$%&''*+-.^_`|~'
                   messageExpression: '"''%s'' header names must be valid HTTP tokens: letters, digits and any of !#$%%&''*+-.^_`|~".format([self.filter(name,
                     !(name.matches("^([-!#$%&''*+.^_`|~0-9A-Za-z]+)$")))[0]])'
-                - rule: '!self.exists(name, !(!(name.lowerAscii() in ["connection", "content-length", "expect", "host", "keep-alive",
-                    "proxy-connection", "te", "trailer", "transfer-encoding", "upgrade"])))'
-                  message: must not be hop-by-hop or transport-managed (connection, content-length, expect, host, keep-alive,
-                    proxy-connection, te, trailer, transfer-encoding, upgrade)
+                - rule: '!self.exists(name, !(!(name.lowerAscii() in ["connection", "content-length", "expect", "host", "idempotency-redrive",
+                    "keep-alive", "proxy-connection", "te", "trailer", "transfer-encoding", "upgrade"])))'
+                  message: must not be hop-by-hop or transport-managed (connection, content-length, expect, host, idempotency-redrive,
+                    keep-alive, proxy-connection, te, trailer, transfer-encoding, upgrade)
                   messageExpression: '"''%s'' must not be hop-by-hop or transport-managed (connection, content-length, expect,
-                    host, keep-alive, proxy-connection, te, trailer, transfer-encoding, upgrade)".format([self.filter(name,
-                    !(!(name.lowerAscii() in ["connection", "content-length", "expect", "host", "keep-alive", "proxy-connection",
-                    "te", "trailer", "transfer-encoding", "upgrade"])))[0]])'
+                    host, idempotency-redrive, keep-alive, proxy-connection, te, trailer, transfer-encoding, upgrade)".format([self.filter(name,
+                    !(!(name.lowerAscii() in ["connection", "content-length", "expect", "host", "idempotency-redrive", "keep-alive",
+                    "proxy-connection", "te", "trailer", "transfer-encoding", "upgrade"])))[0]])'
               documentationUrl:
                 description: 'A page that becomes the type and the Link header of the gateway''s own errors. Dynamic: a change
                   applies in place, with no restart.'
