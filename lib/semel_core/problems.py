@@ -37,6 +37,7 @@ class Problem(SemelError):
         self.retry_after = retry_after
         self.members = members
         self.headers: list[Header] = []
+        self.log_fields: dict[str, str] = {}
 
     def because(self, cause: BaseException | str) -> "Problem":
         self.__cause__ = SemelError(cause) if isinstance(cause, str) else cause
@@ -64,6 +65,7 @@ def log_problem(problem: Problem, scope: Scope) -> str:
     PROBLEMS.labels(problem.code).inc()
     request_id = secrets.token_hex(8)
     line = {"requestId": request_id, "status": problem.status, "code": problem.code, "detail": problem.detail}
+    line |= problem.log_fields
     if path := scope["raw_path"][:MAX_LOGGED_PATH_BYTES]:  # a request that could not be parsed has none
         line |= {"method": scope["method"], "path": path.decode("ascii", "backslashreplace")}
     if problem.status < 500:

@@ -11,6 +11,7 @@ from semel_core.http import Response
 from semel_core.problems import RETRY_AFTER_SECONDS, Problem
 from semel_core.server import BodyBudget, Exchange
 from semel_core.server.exchange import reset
+from semel_gateway.streams import Relay
 
 ANSWER_BUDGET_BYTES = 24 * 2**20  # sealing and storing an answer takes as much again
 PIECE_BYTES = 64 * 2**10  # what a connection buffers anyway, so an answer up to this size is not counted
@@ -21,7 +22,7 @@ class Answer(Struct):
     outcome: str  # for the metrics
     status: int
     headers: list[Header]
-    body: bytes
+    body: bytes  # of a stream, what the client has not been sent yet
     stored: bool  # a retry would get it
     rest: Response | None = None  # of a body that is too large to store
 
@@ -34,24 +35,24 @@ class Answers:
         self._shares: dict[Exchange, int] = {}
         self._sending_stored_since: dict[Exchange, float] = {}
 
-    async def read(self, exchange: Exchange, response: Response, limit: int, deadline: float) -> tuple[bytes, bool]:
+    async def read(
+        self, exchange: Exchange, response: Response, limit: int, deadline: float, relay: Relay | None
+    ) -> tuple[bytes, bool]:
         """`response.read`, once there is room. Until then the body waits in the app's connection."""
-        while not response.complete and response.buffered <= min(limit, PIECE_BYTES):
-            await response.arrival()
-        if response.buffered <= PIECE_BYTES:
-            return response.take(), response.complete
-        size = min(int(response.headers.fields.get(b"content-length", 0)) or limit, limit)
-        # The app has acted. With half of its time gone, its answer is read whether or not there is room.
-        with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout((deadline - time.monotonic()) / 2):
-                while size > self._budget.free_bytes and response.connection is not None:
-                    self._drop_slow_readers()
-                    await self._budget.wait_for_room(size)
-        self._hold(exchange, size)
-        content, whole = await response.read(limit)
-        self.release(exchange)
-        self._hold(exchange, len(content))
-        return content, whole
+        room = PIECE_BYTES
+        while not response.complete and response.buffered <= limit:
+            if relay:
+                await relay.send_news()
+            if response.buffered <= room:
+                await response.arrival()
+                continue
+            # A stream may last long and stay small, so it takes its room in steps.
+            expected = 2 * response.buffered if relay else int(response.headers.fields.get(b"content-length", 0))
+            room = min(expected or limit, limit)
+            await self._reserve(exchange, response, room, deadline)
+        if response.buffered > PIECE_BYTES:
+            self._hold(exchange, response.buffered)
+        return response.take(), response.complete
 
     def admit_replay(self, exchange: Exchange, size: int) -> None:
         """A replay is in memory already and safe in the store, so it is refused at once and not kept waiting."""
@@ -64,10 +65,11 @@ class Answers:
 
     async def send_in_pieces(self, exchange: Exchange, answer: Answer) -> None:
         """At the client's pace, so that the body is never copied whole into a buffer that nothing counts."""
-        if answer.stored:
+        if answer.stored and exchange in self._shares:
             self._sending_stored_since[exchange] = time.monotonic()
-        await exchange.send({"type": "http.response.start", "status": answer.status, "headers": answer.headers})
-        for start in range(0, len(answer.body), PIECE_BYTES):
+        if not exchange.response_started:
+            await exchange.send({"type": "http.response.start", "status": answer.status, "headers": answer.headers})
+        for start in range(0, len(answer.body) or 1, PIECE_BYTES):
             end = start + PIECE_BYTES
             more = end < len(answer.body) or answer.rest is not None
             await exchange.send({"type": "http.response.body", "body": answer.body[start:end], "more_body": more})
@@ -77,7 +79,18 @@ class Answers:
             self._budget.give_back(self._shares.pop(exchange))
             self._sending_stored_since.pop(exchange, None)
 
+    async def _reserve(self, exchange: Exchange, response: Response, size: int, deadline: float) -> None:
+        # The app has acted. With half of its time gone, its answer is read whether or not there is room.
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout((deadline - time.monotonic()) / 2):
+                more = size - self._shares.get(exchange, 0)
+                while more > self._budget.free_bytes and response.connection is not None:
+                    self._drop_slow_readers()
+                    await self._budget.wait_for_room(more)
+        self._hold(exchange, size)
+
     def _hold(self, exchange: Exchange, size: int) -> None:
+        self.release(exchange)
         self._shares[exchange] = size
         self._budget.take(size)
 

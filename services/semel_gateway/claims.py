@@ -13,7 +13,9 @@ import structlog
 from semel_core.store import records
 from semel_core.store.client import StoreClient, StoreUnavailable
 from semel_core.store.records import Outcome, Verdict
+from semel_gateway.messages import REDRIVE, Request, parse_redrive
 from semel_gateway.metrics import Metrics
+from semel_gateway.replays import destination
 from semel_gateway.sealing import Seal, random_bytes
 
 if TYPE_CHECKING:
@@ -50,7 +52,7 @@ class Claim:
         identified_by: bytes,
         policy: "PolicyDynamic",
         key: str,
-        method: str,
+        request: Request,
         path: bytes,
     ) -> None:
         self.address = (resource, seal.key, seal.caller, next(random_bytes))  # how each of its operations begins
@@ -61,7 +63,12 @@ class Claim:
             int((policy.upstream_timeout + MARGIN_SECONDS) * 1000),
             round(policy.retention * 1000),
             policy.on_unknown_outcome == "Reexecute",
-            _encode((key, method, path[:MAX_NOTE_PATH_BYTES].decode("latin-1"))),
+            _encode((key, request.method, path[:MAX_NOTE_PATH_BYTES].decode("latin-1"))),
+            seal.steady,
+            seal.user,
+            destination(request, seal.key),
+            parse_redrive(request.fields[REDRIVE]) if REDRIVE in request.fields else 0,
+            policy.release_on_status,
         )
         self.confirmed = False
         self.lapses_at = 0.0  # on our clock, and never later than on the store's

@@ -1,7 +1,11 @@
-"""Who the caller is. Stored digests depend on these forms.
+"""Who the caller is, for the store to decide on. Stored digests depend on these forms. No I/O.
+
+`whole` is everything that might name the caller. It must be equal for a replay.
 
     identified by the scope:  ["scope", identified_by, hosts, [each scope header's value, by name], JSON claims or nil]
     otherwise:                ["credentials", hosts, [[header, value], ...], [cookie, ...]], both sorted by name
+
+`steady` is what cannot change between one caller's retries: [hosts, [[header, its steady part], ...]].
 
 `hosts` holds the names in Host and X-Forwarded-Host. A scope's `identified_by` is the first 8 bytes of SHA-256 over
 the MessagePack array ["semel.scope.1", hosts, [header name, ...], [issuer, [claim name, ...]] or nil].
@@ -9,6 +13,7 @@ Because the hosts are part of it, one user id under two host names neither share
 """
 
 import re
+from enum import IntEnum
 from hashlib import sha256
 from typing import TYPE_CHECKING
 
@@ -16,32 +21,34 @@ import msgspec
 
 from semel_core.http.headers import NameCache
 from semel_core.store.records import UNIDENTIFIED
+from semel_gateway import credentials
+from semel_gateway.well_known import describes_attempt, is_neutral_cookie, is_standard_header
 
 if TYPE_CHECKING:
     from semel_core.resources.policy import PolicyStatic
 
-# Generous on purpose. A header wrongly counted turns a replay into a 422; one wrongly left out shares a response.
-_suggests_caller = re.compile(
-    rb"""auth|token|key|secret|passw|passphrase|passcode|credential|session|cookie|cert|jwt|bearer|oidc|saml|assertion
-    |signature|hmac|ticket|licen[cs]e|login|user|account|tenant|identity|principal|subject|email|customer|consumer
-    |member|owner|merchant|partner|vendor|seller|company|organi[sz]ation|workspace|project|team|realm|group|role
-    |caller|impersonat|behalf|subscri|spiffe|stripe-context|(client|app|application|device|shop|store|site|org)-?id
-    |client-(name|([si]-)?dn)|shop-domain|(^|-)(org|uid|sid|sub|upn|actor|sudo|pass|pin|otp|access|(act|run)-as)(-|$)""",
-    re.VERBOSE,
-).search
-# These match the above, but describe the software or the attempt, and may differ from retry to retry.
-_describes_attempt = re.compile(
-    rb"""user-?agent$|(request|correlation|trace|span)-?id$|idempoten|[cx]srf|^x-stripe-client-|^sec-fetch-
-    |^(webhook|svix)-signature$""",
-    re.VERBOSE,
-).search
+CLIENT_CERTIFICATE = b"x-forwarded-client-cert"
+_COUNTED_APART = (b"cookie", b"host", b"x-forwarded-host")
+
 _host_name = re.compile(rb"(?!\[|[0-9.]++(?::|\Z))[^:]*").match  # without the port; no match for an IP address
 _encode = msgspec.msgpack.Encoder().encode
 
 
-def _is_credential(name: bytes) -> bool:
-    dashed = name.replace(b"_", b"-")
-    return bool(_suggests_caller(dashed)) and not _describes_attempt(dashed)
+class Role(IntEnum):
+    """What a header says about the caller."""
+
+    NOTHING = 0
+    UNKNOWN = 1  # it counts beside a key that two callers might both pick
+    CHANGING = 2  # a credential that may differ between retries
+    STEADY = 3
+
+
+class Caller(msgspec.Struct, gc=False):
+    whole: object
+    steady: object
+    identified_by: bytes
+    user: tuple[bytes, object] | None  # the kind of login in Authorization, and the user that it names
+    headers: list[bytes]  # the names of those that counted
 
 
 class Callers:
@@ -50,30 +57,65 @@ class Callers:
         self._headers = sorted({name.lower().encode() for name in scope.headers})
         self._jwt = (scope.jwt.issuer, sorted(set(scope.jwt.claims))) if scope.jwt else None
         self._cookies = {name.encode() for name in scope.cookies}
-        self._is_credential = NameCache(_is_credential)
-        self._is_credential.update(dict.fromkeys(self._headers, True))
-        self._is_credential.update({static.idempotency_header.lower().encode(): False, b"cookie": False})
+        self._roles = NameCache(_role)
+        for name in (name.lower().encode() for name in static.fingerprint_headers):
+            if self._roles[name] is Role.UNKNOWN:  # it is part of the request
+                self._roles[name] = Role.NOTHING
+        self._roles.update(dict.fromkeys(self._headers, Role.STEADY))
+        self._roles.update(dict.fromkeys((static.idempotency_header.lower().encode(), b"cookie"), Role.NOTHING))
         self._host_names = NameCache(_host)
+        self._is_neutral_cookie = NameCache(is_neutral_cookie)
 
-    def identify(self, fields: dict[bytes, bytes], claims: bytes | None) -> tuple[object, bytes]:
-        """The caller, and what identified it. `claims` are those of a verified token."""
+    def identify(self, fields: dict[bytes, bytes], key: str, claims: bytes | None) -> Caller:
+        """`claims` are those of a verified token."""
         hosts = (self._host_names[fields.get(b"host", b"")], self._host_names[fields.get(b"x-forwarded-host", b"")])
+        roles, headers, steady, user, random_key = self._roles, [], [], None, None
+        for name in sorted(filter(roles.__getitem__, fields)):
+            value, role, part = fields[name], roles[name], None
+            if role is Role.UNKNOWN:
+                if random_key is None:
+                    random_key = credentials.looks_random(key)
+                if random_key:
+                    continue
+            elif name == b"authorization":
+                part, user = credentials.read_credential(value)
+            elif name == CLIENT_CERTIFICATE:
+                value, part = credentials.client_certificate(value)
+            elif name.endswith(b"authorization"):
+                part = credentials.read_credential(value)[0]
+            elif role is Role.STEADY:
+                part = credentials.steady_part(value)
+            headers.append((name, value))
+            if part:
+                steady.append((name, part))
+
         if self._headers or self._jwt:
             values = [fields.get(name) for name in self._headers]
             if all(values) and (claims or not self._jwt):
                 identified_by = sha256(_encode(("semel.scope.1", hosts, self._headers, self._jwt))).digest()[:8]
-                return ("scope", identified_by, hosts, values, claims), identified_by
-        is_credential = self._is_credential
-        headers = sorted([field for field in fields.items() if is_credential[field[0]]])
-        cookies = self._credential_cookies(fields) if b"cookie" in fields else []
-        return ("credentials", hosts, headers, cookies), UNIDENTIFIED
+                whole = ("scope", identified_by, hosts, values, claims)
+                return Caller(whole, (hosts, steady), identified_by, None, self._headers)
+        cookies = self._credential_cookies(fields[b"cookie"]) if b"cookie" in fields else []
+        names = [name for name, _ in headers] + [b"cookie"] * bool(cookies)
+        return Caller(("credentials", hosts, headers, cookies), (hosts, steady), UNIDENTIFIED, user, names)
 
-    def _credential_cookies(self, fields: dict[bytes, bytes]) -> list[bytes]:
-        if fields.get(b"authorization") and not self._cookies:
-            return []
-        cookies = filter(None, map(bytes.strip, fields[b"cookie"].replace(b"\n", b";").split(b";")))
+    def _credential_cookies(self, header: bytes) -> list[bytes]:
+        cookies = list(filter(None, map(bytes.strip, header.replace(b"\n", b";").split(b";"))))
+        counted = [cookie for cookie in cookies if _cookie_name(cookie) in self._cookies] if self._cookies else []
+        # An app ends a session by emptying its cookie, which then names nobody.
+        if not any(cookie.partition(b"=")[2].strip(b' "') for cookie in counted):
+            counted = [cookie for cookie in cookies if not self._is_neutral_cookie[_cookie_name(cookie)]]
         # The sort is stable: of two cookies with one name, apps take the first or the last.
-        return sorted((c for c in cookies if not self._cookies or _cookie_name(c) in self._cookies), key=_cookie_name)
+        return sorted(counted, key=_cookie_name)
+
+
+def _role(name: bytes) -> Role:
+    dashed = name.replace(b"_", b"-")
+    if name in _COUNTED_APART:
+        return Role.NOTHING
+    if credentials.is_credential(dashed):
+        return Role.STEADY if credentials.is_steady(dashed) else Role.CHANGING
+    return Role.NOTHING if describes_attempt(dashed) or is_standard_header(dashed) else Role.UNKNOWN
 
 
 def _cookie_name(cookie: bytes) -> bytes:

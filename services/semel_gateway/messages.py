@@ -3,13 +3,13 @@
 from semel_core.asgi import Header, Scope
 from semel_core.http import HOP_BY_HOP
 from semel_core.http.headers import ReceivedHeaders
+from semel_core.problems import Problem
+from semel_core.store.records import MAX_REDRIVE
 
-REPLAYED = (b"idempotent-replayed", b"true")
+REDRIVE = b"idempotency-redrive"
 
 # The gateway's own server answers `Expect: 100-continue`.
 _NOT_FORWARDED = HOP_BY_HOP | {b"expect"}
-# A cookie is meant for the one client that was sent it.
-NOT_REPLAYED = frozenset({b"set-cookie", REPLAYED[0]})
 
 
 class Request:
@@ -29,6 +29,12 @@ class Request:
             headers.append((b"x-forwarded-for", scope["client"][0].encode()))
 
 
+def parse_redrive(value: bytes) -> int:
+    if value.isdigit() and len(value) <= len(str(MAX_REDRIVE)) and int(value) <= MAX_REDRIVE:
+        return int(value)
+    raise Problem(400, "header-invalid", f"Idempotency-Redrive must be one whole number from 0 to {MAX_REDRIVE}.")
+
+
 def end_to_end(headers: ReceivedHeaders, dropped: frozenset[bytes] = HOP_BY_HOP) -> ReceivedHeaders:
     """Without the headers of one connection, and any that Connection names."""
     if (named := headers.fields.get(b"connection", b"keep-alive")) != b"keep-alive":
@@ -39,10 +45,3 @@ def end_to_end(headers: ReceivedHeaders, dropped: frozenset[bytes] = HOP_BY_HOP)
 def upgrade_headers(headers: ReceivedHeaders) -> list[Header]:
     """The headers of one hop that ask for, or grant, another protocol."""
     return [(b"connection", b"Upgrade"), *(header for header in headers if header[0] == b"upgrade")]
-
-
-def frees_key(status: int, fields: dict[bytes, bytes], release_on_status: frozenset[int]) -> bool:
-    """Whether the app says that it did nothing. Any other answer, a 500 too, may have had effects."""
-    if status in release_on_status or (status == 503 and b"retry-after" in fields):
-        return True
-    return b"idempotency-release" in fields and b"true" in fields[b"idempotency-release"].lower().split(b"\n")

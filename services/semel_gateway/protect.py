@@ -19,11 +19,13 @@ from semel_gateway import refusals
 from semel_gateway.answers import PIECE_BYTES, Answer, Answers
 from semel_gateway.claims import Claim, Claims
 from semel_gateway.fingerprint import Fingerprinter
-from semel_gateway.identity import Callers
-from semel_gateway.messages import NOT_REPLAYED, REPLAYED, Request, end_to_end, frees_key
+from semel_gateway.identity import Caller, Callers
+from semel_gateway.messages import Request, end_to_end
 from semel_gateway.metrics import Metrics
 from semel_gateway.passthrough import stream_body
+from semel_gateway.replays import NOT_STORED, frees_key, redirected_from, replay_headers
 from semel_gateway.sealing import Seal
+from semel_gateway.streams import Relay, is_stream
 
 if TYPE_CHECKING:
     from semel_core.resources.policy import PolicyDynamic
@@ -67,7 +69,7 @@ class Protector:
             del body  # a slow reader must not keep memory that the budget has given to others
             self._metrics.requests[answer.outcome] += 1
             rest = answer.rest
-            if len(answer.body) > PIECE_BYTES:
+            if len(answer.body) > PIECE_BYTES or exchange.response_started:
                 await self._answers.send_in_pieces(exchange, answer)
             else:
                 await exchange.respond(answer.status, answer.headers, answer.body, rest is not None)
@@ -78,7 +80,7 @@ class Protector:
             with rest:
                 await stream_body(rest, exchange)
 
-    def _seal(self, request: Request, body: bytes, key: str, caller: object) -> Seal:
+    def _seal(self, request: Request, body: bytes, key: str, caller: Caller) -> Seal:
         described = self._fingerprinter.describe(request.method, request.target, request.fields, body)
         return Seal(self._resource, key, caller, *described)
 
@@ -87,13 +89,13 @@ class Protector:
     ) -> Answer:
         fields = request.fields
         token_claims = await self._tokens.verify(fields.get(b"authorization", b"")) if self._tokens else None
-        caller, identified_by = self._callers.identify(fields, token_claims)
+        caller = self._callers.identify(fields, key, token_claims)
         if len(body) > LARGE_BODY_BYTES:
             loop = asyncio.get_running_loop()
             seal = await loop.run_in_executor(self._hasher, self._seal, request, body, key, caller)
         else:
             seal = self._seal(request, body, key, caller)
-        claim = Claim(self._resource, seal, identified_by, policy, key, request.method, exchange.scope["raw_path"])
+        claim = Claim(self._resource, seal, caller.identified_by, policy, key, request, exchange.scope["raw_path"])
         may_forward_unrecorded = policy.on_store_unavailable == "Forward"
         try:
             verdict = await self._claims.take(claim)
@@ -108,9 +110,9 @@ class Protector:
         else:
             if verdict.outcome is Outcome.REPLAY and (stored := seal.open(verdict.status, verdict.response)):
                 self._answers.admit_replay(exchange, len(stored[1]))
-                return Answer("replayed", verdict.status, [*stored[0], REPLAYED], stored[1], True)
+                return Answer("replayed", verdict.status, replay_headers(stored[0], time.time()), stored[1], True)
             if not claim.confirmed and not (verdict.outcome is Outcome.FULL and may_forward_unrecorded):
-                raise refusals.for_verdict(verdict)
+                raise refusals.for_verdict(verdict, caller.headers)
         return await self._execute(claim, seal, request, body, exchange, policy)
 
     async def _wait_for_first(self, claim: Claim, verdict: Verdict, exchange: Exchange, seconds: float) -> Verdict:
@@ -142,7 +144,11 @@ class Protector:
             )
             if response.status == 101:
                 response.close()  # it was offered no other protocol: reading now fails as an unknown outcome
-            content, whole = await self._answers.read(exchange, response, policy.max_response_bytes, deadline)
+            status, headers, relay = response.status, end_to_end(response.headers), None
+            if not response.complete and is_stream(headers.fields):
+                await exchange.respond(status, headers.spelled, b"", more=True)
+                relay = Relay(exchange, response)
+            content, whole = await self._answers.read(exchange, response, policy.max_response_bytes, deadline, relay)
         except NotSent as error:
             await self._claims.end(claim, Release(*claim.address))
             raise refusals.upstream_unavailable() from error
@@ -154,15 +160,17 @@ class Protector:
             raise
         self._metrics.observe_upstream(time.monotonic() - started)
 
-        status, headers = response.status, end_to_end(response.headers)
-        if frees_key(status, headers.fields, policy.release_on_status):
+        if frees_key(status, headers.fields, policy.release_on_status, request):
             outcome, stored = "released", False
             await self._claims.end(claim, Release(*claim.address))
         else:
             outcome = "executed" if claim.confirmed else "unrecorded"
             fits = len(content) <= policy.max_response_bytes
-            sealed = seal.close(status, headers.without(NOT_REPLAYED).spelled, content) if fits else b""
-            stored = await self._claims.end(claim, Complete(*claim.address, status, sealed)) and fits
+            sealed = seal.close(status, headers.without(NOT_STORED).spelled, content) if fits else b""
+            source = redirected_from(status, headers.fields, request, claim.operation.destination)
+            stored = await self._claims.end(claim, Complete(*claim.address, status, sealed, source)) and fits
+        if relay:
+            content = content[relay.sent_bytes :]
         return Answer(outcome, status, headers.spelled, content, stored, None if whole else response)
 
 

@@ -3,6 +3,8 @@
 from semel_core.problems import RETRY_AFTER_SECONDS, Problem
 from semel_core.store.records import Outcome, Verdict
 
+MAX_LOGGED_NAME_BYTES = 1024  # of all the names together; a client may send 64 KiB
+
 
 def key_missing(header: str) -> Problem:
     detail = f"Send the {header} header with a new unique value, such as a UUID, and the same value on every retry."
@@ -31,7 +33,7 @@ def request_in_flight() -> Problem:
     return Problem(409, "request-in-flight", detail, retry_after=RETRY_AFTER_SECONDS)
 
 
-def for_verdict(verdict: Verdict) -> Problem:
+def for_verdict(verdict: Verdict, counted_headers: list[bytes]) -> Problem:
     """Why a request is neither run nor replayed."""
     match verdict.outcome:
         case Outcome.IN_FLIGHT:
@@ -39,10 +41,14 @@ def for_verdict(verdict: Verdict) -> Problem:
         case Outcome.UNKNOWN:
             return outcome_unknown().because("an earlier request with this key has an unknown outcome")
         case Outcome.KEY_REUSED:
-            return Problem(422, "key-reused", "This key was used for another request. Give each request its own key.")
+            detail = "This key was used for another request. Give each request its own key, such as a UUID."
+            return _naming(counted_headers, Problem(422, "key-reused", detail))
         case Outcome.CALLER_CHANGED:
-            detail = "This request has already run, with other credentials. Send those to get its answer."
-            return Problem(422, "caller-changed", detail, originalStatus=verdict.status)
+            detail = (
+                "The same key and request came before with other credentials, cookies or headers, so this one was "
+                "not run. If that was yours, repeat it exactly to get its answer. If not, use a new, random key."
+            )
+            return _naming(counted_headers, Problem(422, "caller-changed", detail, originalStatus=verdict.status))
         case Outcome.REPLAY:
             detail = "This request has already run, but its answer was too large to keep or cannot be read."
             return Problem(410, "response-not-stored", detail, originalStatus=verdict.status)
@@ -50,3 +56,9 @@ def for_verdict(verdict: Verdict) -> Problem:
             return store_unavailable().because("Redis is too full for new keys")
         case _:
             return store_unavailable().because("the claim had been released before it landed")
+
+
+def _naming(headers: list[bytes], problem: Problem) -> Problem:
+    """The log names the headers that were taken to name the caller, so that one that should not be can be found."""
+    problem.log_fields["callerHeaders"] = b", ".join(headers)[:MAX_LOGGED_NAME_BYTES].decode("latin-1")
+    return problem

@@ -2,10 +2,13 @@
 
 Hashes are taken over MessagePack arrays, whose length prefixes leave no doubt where a part ends:
 
-    C = SHA-512(["semel.caller.1", resource, key, caller])         `caller` is described in identity.py
+    C = SHA-512(["semel.caller.1", resource, key, caller])         `caller` is the `whole` of identity.py
     R = SHA-512(["semel.request.1", resource, key, head] + body)   `head` and `body` in fingerprint.py
+    S = SHA-256(["semel.steady.1", resource, key, steady])
+    U = SHA-256(["semel.user.1", resource, key, user])
 
-The store gets C[:16] and R[:16]. The customer's key salts both, so they do not link one caller's records.
+The store gets C[:16], R[:16], S[:8], and U[:8] after the kind of login. The customer's key salts them all, so they do
+not link one caller's records.
 The sealing key is SHA-256(C[32:] + R[32:]). It comes from halves that never leave the gateway, so the digests
 and the customer's key together do not yield it: that takes the caller's identity and the whole request.
 
@@ -26,6 +29,7 @@ from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 from semel_core.asgi import Header
 from semel_core.store.keys import key_digest
 from semel_core.store.resolved import BODILESS_STATUSES, unpack_resolved
+from semel_gateway.identity import Caller
 
 FORMAT = b"\x01"
 NONCE_BYTES = 12
@@ -50,16 +54,21 @@ random_bytes = _random_blocks()  # 16 at a time, for the event loop's thread alo
 class Seal:
     """The digests of one caller's request under one key, and the means to seal and open its response."""
 
-    __slots__ = ("_cipher", "caller", "key", "request")
+    __slots__ = ("_cipher", "caller", "key", "request", "steady", "user")
 
-    def __init__(self, resource: str, key: str, caller: object, head: object, body: bytes) -> None:
-        caller_hash = sha512(_encode(("semel.caller.1", resource, key, caller))).digest()
+    def __init__(self, resource: str, key: str, caller: Caller, head: object, body: bytes) -> None:
+        caller_hash = sha512(_encode(("semel.caller.1", resource, key, caller.whole))).digest()
         hasher = sha512(_encode(("semel.request.1", resource, key, head)))
         hasher.update(body)
         request_hash = hasher.digest()
         self.key = key_digest(resource, key)
         self.caller = caller_hash[:16]
         self.request = request_hash[:16]
+        self.steady = sha256(_encode(("semel.steady.1", resource, key, caller.steady))).digest()[:8]
+        self.user = b""
+        if caller.user:
+            kind, user = caller.user
+            self.user = kind.ljust(8) + sha256(_encode(("semel.user.1", resource, key, user))).digest()[:8]
         self._cipher = AESGCM(sha256(caller_hash[32:] + request_hash[32:]).digest())
 
     def close(self, status: int, headers: list[Header], body: bytes) -> bytes:

@@ -12,13 +12,14 @@ from semel_core.store import queues
 from semel_core.store.records import RecordOperation
 from semel_core.store.recovery import FreeKey, GetKey, ListUnknown, ResolveKey
 from semel_core.store.wire import Failure, Operation, Result
-from semel_store import records, recovery
+from semel_store import recovery
 from semel_store.backend import Backend, BackendError
 from semel_store.catalog import Catalogs
 from semel_store.directory import POLICY, SINK, Directory
 from semel_store.failures import failures
 from semel_store.queues import publishing
 from semel_store.queues.handlers import QUEUE_HANDLERS
+from semel_store.records import operations as records
 from semel_store.recovery.unknown import list_unknown
 from semel_store.usage import Meter
 

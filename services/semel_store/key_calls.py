@@ -18,6 +18,7 @@ from semel_core.problems import RETRY_AFTER_SECONDS, Problem
 from semel_core.store import records
 from semel_core.store.keys import key_digest
 from semel_core.store.resolved import unpack_resolved
+from semel_store.records.decisions import ONCE
 
 MIN_OWNER_CHARACTERS = 16  # two claimants with one owner would both run
 MAX_LEASE_SECONDS = 24 * 3600
@@ -59,6 +60,7 @@ class ClaimCall(KeyCall):
             retention_ms=round(self.retention_seconds * 1000),
             reexecute=self.on_unknown_outcome == "Reexecute",
             note=msgspec.msgpack.encode((self.key, NOTE_METHOD, "")),
+            user=ONCE,
         )
 
 

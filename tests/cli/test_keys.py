@@ -227,3 +227,14 @@ def test_escapes_in_keys_and_paths_stay_text(shop, name):
 def test_a_server_without_the_call_does_not_pass_for_a_key_without_a_record():
     with Receiver(404) as other:
         assert "not a store's" in running.refusal(running.semel("keys", "get", POLICY, "k", "--store-url", other.url))
+
+
+def test_a_stored_failure_is_released_and_a_success_is_not(shop, name):
+    shop.app.script(500, 201)
+    assert [shop.charge(name).status_code for _ in range(2)] == [500, 500]
+    assert f"semel keys release {POLICY} {name}" in shop.keys("get", POLICY, name).text
+    assert "nothing was changed" in shop.keys("resolve", POLICY, name, "--status", "201", "--yes").text
+    assert shop.keys("release", POLICY, name, "--yes").text.startswith("Released.")
+    assert shop.charge(name).status_code == 201
+    assert "nothing was changed" in shop.keys("release", POLICY, name, "--yes").text
+    assert problem(shop.post("free", key=name, handle=shop.records(name)[0]["handle"])) == (409, "outcome-known")

@@ -15,6 +15,7 @@ from semel import once
 from semel_core.store import records
 from semel_core.store.client import StoreClient
 from semel_core.tokens import ADMIN, mint, policy_subject, sink_subject
+from semel_gateway.identity import Caller
 from semel_gateway.sealing import Seal
 from tests.sink.service import ROOT_KEY, problem
 from tests.support.processes import WAIT_SECONDS, semel_service, wait_until
@@ -187,9 +188,10 @@ def test_calls_reuse_a_connection_but_a_forked_child_has_its_own():
 
 
 async def test_a_key_never_meets_a_gateway_callers_record(guarded, name):
-    store, seal = StoreClient(guarded.url, lambda: mint(ROOT_KEY, ADMIN)), Seal(f"shop/{name}", "k", [], [], b"")
+    caller = Caller([], [], records.UNIDENTIFIED, None, [])
+    store, seal = StoreClient(guarded.url, lambda: mint(ROOT_KEY, ADMIN)), Seal(f"shop/{name}", "k", caller, [], b"")
     address = f"shop/{name}", seal.key, seal.caller, bytes(16)
-    claim = records.Claim(*address, seal.request, records.UNIDENTIFIED, 60_000, 60_000, False, b"")
+    claim = records.Claim(*address, seal.request, records.UNIDENTIFIED, 60_000, 60_000, False, b"", seal.steady)
     await store.call(claim)
     await store.call(records.Complete(*address, 201, b"J1"))
     assert once("k").run(lambda: "mine") == "mine"

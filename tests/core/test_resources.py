@@ -45,7 +45,7 @@ def test_policy_defaults():
         "retention": "24h",
         "upstreamTimeout": "1m",
         "inFlightWait": "0s",
-        "releaseOnStatus": [307, 308, 401, 403, 425, 429],
+        "releaseOnStatus": [401, 403, 425, 429],
         "onUnknownOutcome": "Reject",
         "onStoreUnavailable": "Reject",
         "maxRequestBytes": "10Mi",

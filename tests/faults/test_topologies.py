@@ -17,7 +17,7 @@ from semel_core.store.wire import Failure
 from semel_core.tasks import task_group
 from semel_store.backend import Backend, RedisOptions
 from semel_store.keys import queue_keys
-from semel_store.records import record_keys
+from semel_store.records.operations import record_keys
 from tests.store.conftest import client, queue  # noqa: F401
 from tests.store.queue import Queue, row
 from tests.store.test_catalog import (  # noqa: F401

@@ -1,7 +1,9 @@
 """What stands around a gateway under test: an app that counts its requests, and a link that can be cut."""
 
 import asyncio
+import base64
 import contextlib
+import json
 from dataclasses import dataclass
 
 import h11
@@ -99,6 +101,16 @@ class Link(Listener):
             while (data := await reader.read(2**16)) and not self.cut:
                 far_writer.write(data)
             replying.cancel()
+
+
+def jwt(scheme="Bearer ", **claims):
+    """A token whose signature nobody could verify."""
+    parts = [json.dumps(part).encode() for part in ({"alg": "RS256"}, {"iss": "https://login.example"} | claims)]
+    return scheme + b".".join(base64.urlsafe_b64encode(part).rstrip(b"=") for part in [*parts, b"signed"]).decode()
+
+
+def basic(user, password="secret"):
+    return "Basic " + base64.b64encode(f"{user}:{password}".encode()).decode()
 
 
 def refusal(response):

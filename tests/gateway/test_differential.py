@@ -4,7 +4,9 @@ import asyncio
 import contextlib
 import gzip
 import random
+import time
 from dataclasses import dataclass, field
+from email.utils import parsedate_to_datetime
 
 import h11
 import pytest
@@ -268,12 +270,18 @@ async def test_unprotected_exchanges_look_the_same(bench):
 
 
 async def test_protected_exchanges_and_their_replays_look_the_same(bench):
+    began = int(time.time())
     for seed in range(CASES, 2 * CASES):
         case = Case(seed, keyed=True)
         expected = await bench.compare(case, seed)
         [replay] = await bench.observe(case, bench.gateway_port)
         replay.drop(b"connection", b"transfer-encoding")
         expected.drop(b"set-cookie")
+        dates = [value for name, value in replay.headers if name.lower() == b"date"]
+        assert all(parsedate_to_datetime(date.decode()).timestamp() >= began for date in dates), seed
+        expected.headers = [
+            (name, dates.pop(0) if name.lower() == b"date" else value) for name, value in expected.headers
+        ]
         assert (replay.start, replay.body) == (expected.start, expected.body), seed
         assert replay.headers == [*expected.headers, (b"idempotent-replayed", b"true")], seed
 

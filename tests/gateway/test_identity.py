@@ -7,9 +7,13 @@ from semel_gateway.identity import Callers
 JWT = {"jwksUri": "https://issuer.example/keys", "issuer": "issuer", "audience": "shop"}
 
 
-def identify(headers, claims=None, **static):
+RANDOM_KEY = "7f3c9a1e-52b4-4d08-9c6f-0e8a41d2b7c5"
+
+
+def identify(headers, claims=None, key=RANDOM_KEY, **static):
     fields = {name.lower().encode(): value.encode() for name, value in headers.items()}
-    return Callers(PolicyStatic.model_validate(static)).identify(fields, claims)
+    caller = Callers(PolicyStatic.model_validate(static)).identify(fields, key, claims)
+    return caller.whole, caller.identified_by
 
 
 CREDENTIALS = """
@@ -54,7 +58,8 @@ def test_host_counts_without_port_and_never_as_an_address(one, other):
 def test_cookies():
     assert identify({"Cookie": "a=1; b=2"}) == identify({"Cookie": "b=2\na=1;"})
     assert identify({"Cookie": "a=1; a=2"}) != identify({"Cookie": "a=2; a=1"})
-    assert identify({"Cookie": "a=1", "Authorization": "x"}) == identify({"Authorization": "x"})
+    assert identify({"Cookie": "a=1", "Authorization": "x"}) != identify({"Authorization": "x"})
+    assert identify({"Cookie": "_ga=1; AWSALB=2", "Authorization": "x"}) == identify({"Authorization": "x"})
     assert identify({"Cookie": "a=1", "Authorization": ""}) != identify({"Authorization": ""})
 
 

@@ -1,7 +1,9 @@
 """Random histories of requests, faults and crashes, checked against a model that knows only what the app did."""
 
 import asyncio
+import math
 from collections import Counter
+from dataclasses import dataclass
 from random import Random
 from types import SimpleNamespace
 from typing import NamedTuple
@@ -19,37 +21,123 @@ from semel_gateway import claims, protect
 from semel_gateway.messages import Request
 from semel_gateway.metrics import Metrics
 from semel_store import recovery
-from tests.gateway.simulation import EPOCH_MS, Network, SimulatedBackend, SimulatedLoop, now, response
+from tests.gateway.parts import basic, jwt
+from tests.gateway.simulation import (
+    EPOCH_MS,
+    LONGEST_STALL_SECONDS,
+    Network,
+    SimulatedBackend,
+    SimulatedLoop,
+    now,
+    response,
+)
 
-SEEDS = 40
+SEEDS = 100
 ROUNDS = 4
 RETENTION_SECONDS = 30
 LONGEST_RUN_SECONDS = 5  # that a claim stays in flight with nobody to renew it
-KEYS = ["a", "b", "c"]
+PLAIN_KEYS = ["checkout-1", "order-2"]
+KEYS = [*PLAIN_KEYS, "7f3c9a1e-52b4-4d08-9c6f-0e8a41d2b7c5"]
 BODIES = [b"pay 1", b"pay 2"]
 SCOPES = [None, "x-user-id", "x-tenant-id"]
-POLICIES = [
-    PolicyDynamic.model_validate({"retention": f"{RETENTION_SECONDS}s", "upstreamTimeout": "2s", "inFlightWait": wait})
-    for wait in ("0s", "2s")
+SETTINGS = [
+    {},
+    {"inFlightWait": "2s"},
+    {"onUnknownOutcome": "Reexecute"},
+    {"onStoreUnavailable": "Forward"},
+    {"releaseOnStatus": [429, "5xx"]},
 ]
+POLICIES = [
+    PolicyDynamic.model_validate({"retention": f"{RETENTION_SECONDS}s", "upstreamTimeout": "2s"} | settings)
+    for settings in SETTINGS
+]
+# A world varies a few of these, so that its requests are often alike.
+VARIATIONS = {
+    "user": ["ann", "bo", None],
+    "login": [None, ("jwt", "ann"), ("jwt", "bo"), ("basic", "ann"), ("basic", "bo"), ("token", "1"), ("token", "2")],
+    "refreshed": [0, 1],
+    "api_key": [None, "1", "2"],
+    "session": [None, "a", "b"],
+    "signature": ["1", "2"],
+    "business": ["1", "2"],
+    "redrive": [0, 0, 1, 2],
+}
 
 
 class Attempt(NamedTuple):
     key: str
     body: bytes
     scope: str | None  # the header by which the gateway knows users
-    user: str | None
-    token: str
+    policy: PolicyDynamic
+    user: str | None = None
+    login: tuple[str, str] | None = None
+    refreshed: int = 0  # a JWT
+    api_key: str | None = None
+    session: str | None = None
+    signature: str | None = None
+    business: str | None = None  # in a header that the gateway does not know
+    redrive: int = 0
+
+    def headers(self, number):
+        kind, who = self.login or (None, None)
+        logins = {"jwt": jwt(sub=who, iat=self.refreshed), "basic": basic(who), "token": f"Bearer t{who}"}
+        headers = {
+            "authorization": logins.get(kind),
+            "x-user-id": self.user,
+            "x-tenant-id": self.user,
+            "x-api-key": self.api_key,
+            "cookie": f"_ga={number}" + (f"; sid={self.session}" if self.session else ""),
+            "x-signature": self.signature,
+            "x-business-id": self.business,
+            "idempotency-redrive": self.redrive,
+            "x-request-id": str(number),
+        }
+        return [(name.encode(), str(value).encode()) for name, value in headers.items() if value]
+
+    @property
+    def identity(self):
+        """The means that names the caller, and the name."""
+        if self.scope and self.user:
+            return self.scope, self.user
+        return self.login if self.login and self.login[0] != "token" else (None, None)
+
+    @property
+    def steady(self):
+        return self.user, self.login, self.api_key
 
     @property
     def caller(self):
-        return (self.scope, self.user) if self.scope and self.user else (None, self.user, self.token)
+        if self.scope and self.user:
+            return self.identity
+        refreshed, business = self.identity[0] == "jwt" and self.refreshed, self.key in PLAIN_KEYS and self.business
+        return self.steady, refreshed, self.session, self.signature, business
 
     def repeats(self, other):
+        """The table of docs/callers.md: whether the two must not both run."""
         if self.key != other.key or self.caller == other.caller:
             return self.key == other.key
-        told_apart = self.caller[0] and self.caller[0] == other.caller[0]
-        return self.body == other.body and not told_apart
+        if self.identity[0] == other.identity[0] and self.identity != other.identity:
+            return False
+        return self.body == other.body or self.steady == other.steady
+
+
+@dataclass
+class Effect:
+    time: float
+    attempt: Attempt
+    status: int
+    recorded: bool  # it ran under a confirmed claim
+    stored_at: float = math.inf  # by when its answer was certainly stored
+    freed: bool = False
+
+    def excuse_for(self, attempt, sent_at):
+        """Why this attempt may run although it repeats the effect."""
+        if self.status >= 500 and attempt.redrive > self.attempt.redrive:
+            return "a redrive"
+        if self.status in attempt.policy.release_on_status:
+            return "releaseOnStatus"
+        in_doubt = self.stored_at >= sent_at and attempt.body == self.attempt.body
+        return "Reexecute" if in_doubt and attempt.policy.on_unknown_outcome == "Reexecute" else None
 
 
 class Gateway:
@@ -76,8 +164,12 @@ class World:
     def __init__(self, seed, resource, backend, seen):
         self.random, self.resource, self.backend, self.seen = Random(seed), resource, backend, seen
         self.scopes = self.random.sample(SCOPES, self.random.randint(1, 3))
+        self.policies = self.random.sample(POLICIES, self.random.randint(1, 3))
+        self.varied = self.random.sample(sorted(VARIATIONS), self.random.randint(1, 4))
+        self.fixed = {name: self.random.choice(values) for name, values in VARIATIONS.items()}
         self.attempts = []
-        self.effects = []  # (time, attempt)
+        self.sent_at, self.ended_at = {}, {}  # by the attempt's number
+        self.effects = {}  # likewise
         self.touched = set()  # (key, body) that ran in this round, or whose gateway crashed
         self.taken_until = {}
         self.shown = []  # what the administrator meant to do, which may be sent again at any time
@@ -85,65 +177,98 @@ class World:
 
     async def request(self, method, target, headers, body, *, deadline, send_by, **_):
         """The app, as the gateway's connection pool shows it."""
-        attempt = self.attempts[int(dict(headers)[b"x-attempt"])]
-        if attempt.token == "probe":
+        number = int(dict(headers)[b"x-request-id"])
+        attempt = self.attempts[number]
+        if attempt.api_key == "probe":
             return response(429, b"")
-        fate = self.random.choice(["answers", "answers", "declines", "declines", "declines", "down", "hangs", "pause"])
+        assert send_by or attempt.policy.on_store_unavailable == "Forward", f"ran with no claim: {attempt}"
+        fate = self.random.choice(["answers", "answers", "fails", "fails", *["declines"] * 3, "down", "hangs", "pause"])
         if fate == "pause":
             await asyncio.sleep(self.random.uniform(0, 6))
-        if fate == "down" or now() >= min(deadline, send_by):
+        if fate == "down" or now() >= min(deadline, send_by or deadline):
             raise NotSent(fate)
-        number = len(self.effects)
+        status = {"declines": 429, "fails": 500 + number}.get(fate, 201)  # a failure's status tells whose it is
         if fate != "declines":
-            for time, earlier in self.effects:
-                if attempt.repeats(earlier):
-                    assert now() - time >= RETENTION_SECONDS, f"ran twice: {earlier}, then {attempt}"
-                    self.seen["ran again after retention"] += 1
-            self.effects.append((now(), attempt))
+            effect = Effect(now(), attempt, status, recorded=bool(send_by))
+            effect.freed = status in attempt.policy.release_on_status
+            self.check_that_it_may_run(number, effect)
+            self.effects[number] = effect
             self.touched.add(attempt[:2])
         await asyncio.sleep((deadline - now()) * (1 if fate == "hangs" else self.random.random()))
         if fate == "hangs":
             raise OutcomeUnknown(fate, timed_out=True)
-        return response(429, b"") if fate == "declines" else response(201, b"%d" % number)
+        return response(status, b"%d" % number)
+
+    def check_that_it_may_run(self, number, effect):
+        for earlier in self.effects.values():
+            if not effect.attempt.repeats(earlier.attempt):
+                self.seen["both ran"] += effect.attempt.key == earlier.attempt.key
+                continue
+            excuse = (
+                earlier.excuse_for(effect.attempt, self.sent_at[number])
+                or (now() - earlier.time >= RETENTION_SECONDS and "retention")
+                or (not (earlier.recorded and effect.recorded) and "Forward")
+                or (earlier.freed and "a release")
+                or (self.may_have_been_replaced(earlier) and "a replaced record")
+            )
+            assert excuse, f"ran twice: {earlier}, then {effect}"
+            self.seen[f"ran again after {excuse}"] += 1
+
+    def may_have_been_replaced(self, effect):
+        """By a claim of the same caller that was allowed to run, and then freed the key."""
+        return any(
+            (attempt.key, attempt.caller) == (effect.attempt.key, effect.attempt.caller)
+            and attempt is not effect.attempt
+            and self.ended_at.get(number, math.inf) + LONGEST_STALL_SECONDS > effect.time
+            and effect.excuse_for(attempt, self.sent_at[number])
+            for number, attempt in enumerate(self.attempts)
+        )
 
     async def send(self, gateway, attempt):
-        headers = [(b"authorization", attempt.token.encode()), (b"x-attempt", b"%d" % len(self.attempts))]
-        headers += [(name.encode(), attempt.user.encode()) for name in SCOPES if name and attempt.user]
+        number = len(self.attempts)
         self.attempts.append(attempt)
         gateway.attempts.append(attempt)
-        scope = {
-            "method": "POST",
-            "target": b"/",
-            "raw_path": b"/",
-            "headers": ReceivedHeaders(headers),
-            "client": None,
-        }
-        exchange = Mock(disconnected=False, scope=scope)
-        request, policy = Request(scope, b"app"), self.random.choice(POLICIES)
+        self.sent_at[number] = now()
+        headers = ReceivedHeaders(attempt.headers(number))
+        scope = {"method": "POST", "target": b"/", "raw_path": b"/", "headers": headers, "client": None}
+        exchange, request = Mock(disconnected=False, scope=scope), Request(scope, b"app")
         try:
-            answer = await gateway.protector._answer(exchange, request, attempt.body, attempt.key, policy)
+            answer = await gateway.protector._answer(exchange, request, attempt.body, attempt.key, attempt.policy)
         except Problem as problem:
             return problem.code
-        if answer.status == 201:
-            _, ran = self.effects[int(answer.body)]
+        finally:
+            self.ended_at[number] = now()
+        if answer.status != 429:
+            effect = self.effects[int(answer.body)]
+            ran = effect.attempt
             assert (ran.caller, ran[:2]) == (attempt.caller, attempt[:2]), f"{attempt} got the response of {ran}"
+            if answer.stored:
+                effect.stored_at = min(effect.stored_at, now())
         return answer.outcome
 
     async def administer(self):
-        """Settles the unknown outcomes of keys that one effect, or none, explains."""
+        """Frees some failures, and settles the unknown outcomes of keys that one effect, or none, explains."""
         for stale in self.shown:
             await self.settle(stale)
         for key in KEYS:
             records = (await recovery.get_key(self.backend, GetKey(self.resource, key))).records
-            for record in (record for record in records if record.state == "unknown"):
+            for record in records:
                 since = (record.claimed_at - EPOCH_MS) / 1000
-                effects = [n for n, (time, ran) in enumerate(self.effects) if ran.key == key and time >= since]
+                effects = [n for n, e in self.effects.items() if e.attempt.key == key and e.time >= since]
                 address = self.resource, record.digest, record.handle
-                if not effects:
+                if record.state == "finished" and self.random.random() < 0.5:
+                    freed = await self.settle(FreeKey(*address)) is Settlement.CHANGED
+                    assert freed == (record.status >= 500)
+                    if freed:
+                        self.effects[record.status - 500].freed = True
+                        self.seen["a failure was freed"] += 1
+                elif record.state == "unknown" and not effects:
                     await self.settle(FreeKey(*address))
-                elif len(effects) == 1 == len(records):
-                    await self.settle(ResolveKey(*address, 201, "text/plain", b"%d" % effects[0]))
-                    self.touched.add(self.effects[effects[0]][1][:2])
+                elif record.state == "unknown" and len(effects) == 1 == len(records):
+                    effect = self.effects[effects[0]]
+                    if effect.recorded and not effect.freed:
+                        await self.settle(ResolveKey(*address, 201, "text/plain", b"%d" % effects[0]))
+                        self.touched.add(effect.attempt[:2])
 
     async def settle(self, operation):
         outcome = (await recovery.settle(self.backend, operation)).outcome
@@ -152,6 +277,7 @@ class World:
         else:
             self.shown.append(operation)
         self.seen[f"{type(operation).__name__} {outcome.name}"] += 1
+        return outcome
 
     async def play_round(self):
         random, requests, networks = self.random, [], [gateway.network for gateway in self.gateways]
@@ -170,8 +296,9 @@ class World:
             elif event < 0.2 and self.shown:
                 await self.settle(random.choice(self.shown))
             else:
-                [key], [body] = random.choices(KEYS, [6, 2, 1]), random.choices(BODIES, [5, 1])
-                attempt = Attempt(key, body, gateway.scope, random.choice(["ann", "bo", None]), random.choice("12"))
+                [key], [body] = random.choices(KEYS, [5, 1, 3]), random.choices(BODIES, [3, 1])
+                parts = self.fixed | {name: random.choice(VARIATIONS[name]) for name in self.varied}
+                attempt = Attempt(key, body, gateway.scope, random.choice(self.policies), **parts)
                 requests.append(asyncio.create_task(self.send(gateway, attempt)))
                 gateway.tasks.append(requests[-1])
         await asyncio.gather(*requests, return_exceptions=True)
@@ -188,7 +315,7 @@ class World:
         for key, body in sorted({attempt[:2] for attempt in self.attempts}):
             if now() > self.taken_until.get((key, body), 0):
                 # Any caller's record holds back a stranger who sends the same request.
-                outcome = await self.send(gateway, Attempt(key, body, gateway.scope, None, "probe"))
+                outcome = await self.send(gateway, Attempt(key, body, gateway.scope, POLICIES[0], api_key="probe"))
                 assert outcome == "released", f"stuck as {outcome} without having run: {key}, {body}"
                 self.seen["free"] += 1
 
@@ -205,7 +332,7 @@ async def play(*setting):
 
 def test_no_history_runs_a_request_twice_strands_a_key_or_shares_a_response(redis, name, monkeypatch):
     for module in (claims, protect):
-        monkeypatch.setattr(module, "time", SimpleNamespace(monotonic=now))
+        monkeypatch.setattr(module, "time", SimpleNamespace(monotonic=now, time=now))
     seen = Counter()
     with redis_py.Redis.from_url(redis.url) as connection:
         backend = SimulatedBackend(connection)
@@ -217,9 +344,21 @@ def test_no_history_runs_a_request_twice_strands_a_key_or_shares_a_response(redi
                     error.add_note(f"seed {seed}")
                     raise
         connection.delete(*backend.keys)
-    assert set(seen) >= {
+    assert set(+seen) >= {
         *("executed", "replayed", "released", "request-in-flight", "key-reused", "caller-changed", "outcome-unknown"),
-        *("store-unavailable", "upstream-unavailable", "crash", "free", "ran again after retention"),
+        *(
+            "store-unavailable",
+            "upstream-unavailable",
+            "unrecorded",
+            "crash",
+            "free",
+            "both ran",
+            "a failure was freed",
+        ),
+        *(
+            f"ran again after {excuse}"
+            for excuse in ("retention", "Reexecute", "Forward", "a release", "a redrive", "releaseOnStatus")
+        ),
         *("FreeKey CHANGED", "ResolveKey CHANGED", "FreeKey REPEATED", "ResolveKey REPEATED"),
     }
     assert "response-not-stored" not in seen, "a gateway was sent a record that it cannot open"

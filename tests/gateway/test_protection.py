@@ -212,6 +212,7 @@ async def test_redis_holds_nothing_of_a_finished_request_in_the_clear(gateway, a
     await client.charge("hush-key", b"hush-request", headers={"Authorization": "hush-token"})
     with Redis.from_url(redis.url) as database:
         stored = [key + b"".join(database.hvals(key)) for key in database.scan_iter(_type="hash")]
+        stored += [key + (database.get(key) or b"") for key in database.scan_iter(_type="string")]
     assert stored
     assert not any(b"hush" in record for record in stored)
 

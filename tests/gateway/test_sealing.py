@@ -28,7 +28,8 @@ def pack(value):
 
 def seal(content_type=b"text/plain", body=b"10", *, resource="shop/pay", key="k", claims=None, **static):
     fields = FIELDS | {b"content-type": content_type}
-    caller, _ = Callers(PolicyStatic.model_validate(static)).identify(fields, claims)
+    static = {"fingerprintHeaders": ["X-Unit"], **static}
+    caller = Callers(PolicyStatic.model_validate(static)).identify(fields, key, claims)
     return Seal(resource, key, caller, *Fingerprinter(["X-Unit"]).describe("POST", b"/c?x", fields, body))
 
 
@@ -52,11 +53,21 @@ def test_known_key_digest():
 def test_known_caller_digests():
     assert seal().caller == caller_hash(CREDENTIALS)[:16]
     scope = {"headers": ["X-User-Id"], "jwt": JWT}
-    _, identified_by = Callers(PolicyStatic.model_validate({"scope": scope})).identify(FIELDS, b'["i","s"]')
+    identified_by = (
+        Callers(PolicyStatic.model_validate({"scope": scope})).identify(FIELDS, "k", b'["i","s"]').identified_by
+    )
     setting = ["semel.scope.1", HOSTS, [b"x-user-id"], ["issuer", ["iss", "sub"]]]
     assert identified_by == sha256(pack(setting)).digest()[:8]
     caller = ["scope", identified_by, HOSTS, [b"7"], b'["i","s"]']
     assert seal(scope=scope, claims=b'["i","s"]').caller == caller_hash(caller)[:16]
+
+
+def test_known_steady_and_user_digests():
+    steady = [HOSTS, [[b"x-api-key", b"s3"], [b"x-user-id", b"7"]]]
+    assert (seal().steady, seal().user) == (sha256(pack(["semel.steady.1", "shop/pay", "k", steady])).digest()[:8], b"")
+    caller = Callers(PolicyStatic()).identify({b"authorization": b"Basic QW5uOnB3"}, "k", None)
+    user = sha256(pack(["semel.user.1", "shop/pay", "k", b"ann"])).digest()[:8]
+    assert Seal("shop/pay", "k", caller, None, b"").user == b"basic   " + user
 
 
 def test_known_request_digests():

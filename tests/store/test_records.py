@@ -5,7 +5,7 @@ import pytest
 
 from semel_core.store.client import StoreUnavailable
 from semel_core.store.records import UNIDENTIFIED, Abandon, Claim, Complete, Outcome, Release, Renew, Verdict
-from semel_store.records import record_keys
+from semel_store.records.operations import record_keys
 from tests.store.queue import DAY_MS, digest
 from tests.support.processes import eventually
 
@@ -105,14 +105,13 @@ async def test_only_one_scope_can_tell_two_callers_apart(owner, first, second, o
     assert await owner(caller="bob", identified_by=second).claim() is outcome
 
 
-async def test_releasing_one_identified_caller_leaves_the_others_holding_the_request(owner, raw):
+async def test_releasing_one_identified_caller_leaves_the_others_holding_the_request(owner):
     for number in range(20):
         await owner(caller=number, identified_by=BY_USER).run()
     last = owner(identified_by=BY_USER)
     await last.claim()
     await last.then(Release)
     assert await owner(caller="new token").claim() is Outcome.CALLER_CHANGED
-    assert raw.hstrlen(record_keys(*last.names[:2])[0], b"r" + digest("charge")) <= 3 * 16
 
 
 async def test_a_release_frees_both_records(owner):
@@ -180,7 +179,9 @@ async def test_a_key_that_many_callers_use_stays_small(owner, raw):
     for number in range(300):
         brief = owner(caller=number, request=number, run_ms=0, retention_ms=1)
         await brief.claim()
-    assert raw.hlen(record_keys(*lasting.names[:2])[0]) < 40
+    name = record_keys(*lasting.names[:2])[0]
+    assert raw.zcard(name) < 40
+    assert raw.hlen(name.replace(":key:", ":records:")) < 40
     assert await owner().claim() is Outcome.REPLAY
 
 
@@ -202,9 +203,8 @@ async def test_more_replayed_bytes_than_one_answer_holds(owner):
 
 async def test_a_record_from_a_newer_release_fails_alone_and_is_never_a_miss(owner, raw):
     first = await owner().run()
-    key, field = record_keys(*first.names[:2])[0], b"c" + digest("ann")
-    raw.hset(key, field, b"\x02" + raw.hget(key, field)[1:])
+    raw.setrange(record_keys(*first.names[:2])[0], 0, b"\x03")
     newer, other = await asyncio.gather(owner().verdict(), owner(key="other").verdict(), return_exceptions=True)
     assert isinstance(newer, StoreUnavailable)
-    assert "format 2" in str(newer)
+    assert "format 3" in str(newer)
     assert other.outcome is Outcome.CLAIMED

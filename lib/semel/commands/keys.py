@@ -94,7 +94,7 @@ def unknown(policy: str | None, limit: int, store_url: str, store_token: str | N
 def release(
     policy: str, key: str, handle: str | None, yes: bool, store_url: str, store_token: str | None, output: Format
 ) -> None:
-    """Free a key whose outcome is unknown, so that a retry runs.
+    """Free a key whose outcome is unknown or a failure, so that a retry runs.
 
     Do this once you know that the request had no effect. It takes the admin's token. In a script give --handle, so
     that running the script again cannot free a newer claim.

@@ -5,6 +5,7 @@ import shlex
 from semel.on_call.words import Json, to_the_second
 from semel.terminal import table
 from semel_core.readable import inert
+from semel_core.store.recovery import can_release
 
 _LATE_ANSWER = "If the first attempt still answers, its answer is not stored."
 RELEASED = f"Released. The next request with this key runs. {_LATE_ANSWER}"
@@ -24,6 +25,10 @@ def verdict(record: Json) -> str:
     return f"It ran, and {ending}. A retry {retry}."
 
 
+def releasable(record: Json) -> bool:
+    return can_release(record["state"], record["status"], record["resolved"])
+
+
 def story(policy: str, key: str, found: Json) -> str:
     records: list[Json] = found["records"]
     if len(records) == 1:
@@ -34,9 +39,13 @@ def story(policy: str, key: str, found: Json) -> str:
             lines.append(f"These are the first {len(records)}.")
         lines += [f"{record['handle']}: {verdict(record)}" for record in records]
     lines += ["", record_table(records)]
-    if lost := [record for record in records if record["state"] == "unknown"]:
-        named = f"{policy} {_argument(key)}" + (f" --handle {lost[0]['handle']}" if len(records) > 1 else "")
-        answer = "--body JSON" if lost[0]["source"] == "once" else "--status CODE --body TEXT"
+    if not (stuck := next(filter(releasable, records), None)):
+        return "\n".join(lines)
+    named = f"{policy} {_argument(key)}" + (f" --handle {stuck['handle']}" if len(records) > 1 else "")
+    if stuck["state"] == "finished":
+        lines += ["", f"If the request had no effect, let a retry run: semel keys release {named}"]
+    else:
+        answer = "--body JSON" if stuck["source"] == "once" else "--status CODE --body TEXT"
         lines += [
             "",
             "Look in the app's own data for the request's effect. Then:",
@@ -55,10 +64,11 @@ def no_record(policy: str, key: str) -> str:
     )
 
 
-def naming(record: Json) -> str:
+def naming(key: str, record: Json) -> str:
     if not record["source"]:
-        return f"the record {record['handle']} of {record['key']!r}"
-    return f"{record['key']!r} ({_request(record)}, started {to_the_second(record['claimedAt'])})"
+        return f"the record {record['handle']} of {key!r}"
+    what = f"answered {record['status']}" if record["state"] == "finished" else _request(record)
+    return f"{key!r} ({what}, started {to_the_second(record['claimedAt'])})"
 
 
 def record_table(records: list[Json]) -> str:

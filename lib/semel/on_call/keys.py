@@ -64,8 +64,10 @@ class Keys:
     def release(self, typed: str, handle: str | None, *, yes: bool) -> None:
         key = read_key(typed)
         record = self._choose(key, handle)
+        if record and record["source"] and not key_words.releasable(record):
+            raise _unchanged("not unknown and not a failure of the app", record)
         if record:
-            confirm(f"Release {key_words.naming(record)}? If it did have its effect, a retry repeats it.", yes=yes)
+            confirm(f"Release {key_words.naming(key, record)}? If it did have its effect, a retry repeats it.", yes=yes)
         self._settle("free", key, record["handle"] if record else handle, key_words.RELEASED)
 
     def resolve(
@@ -73,6 +75,8 @@ class Keys:
     ) -> None:
         key = read_key(typed)
         record = self._choose(key, handle)
+        if record and record["source"] and record["state"] != "unknown":
+            raise _unchanged("not unknown", record)
         if record and record["source"] == "gateway" and status is None:
             raise click.UsageError("give the --status that the app answered, or would have")
         status = status or httpx.codes.OK
@@ -80,7 +84,7 @@ class Keys:
             body = _checked_json(body)
         if record:
             answer = f"{status:d} and {readable.size(len(body))} of {content_type}" if body else f"{status:d}, no body"
-            confirm(f"Resolve {key_words.naming(record)} with {answer}? This cannot be changed.", yes=yes)
+            confirm(f"Resolve {key_words.naming(key, record)} with {answer}? This cannot be changed.", yes=yes)
         fields = {"contentType": content_type, "body": base64.b64encode(body).decode(), "bodyEncoding": "base64"}
         handle = record["handle"] if record else handle
         self._settle("resolve", key, handle, key_words.RESOLVED, status=status, **fields)
@@ -99,16 +103,18 @@ class Keys:
         if len(records) > 1:
             several = f"{found['total']} callers used this key: choose a record with --handle."
             raise Failure(f"{several}\n{key_words.record_table(records)}")
-        if records and records[0]["state"] != "unknown":
-            raise Failure(f"this key's outcome is not unknown, so nothing was changed. {key_words.verdict(records[0])}")
         if not records and found["total"] > len(found["records"]):
-            return {"key": key, "handle": handle, "source": None}  # it may be among those that were left out
+            return {"handle": handle, "source": None}  # it may be among those that were left out
         return records[0] if records else None
 
     def _settle(self, action: str, key: str, handle: str | None, done: str, **fields: object) -> None:
         answer = call_store(self._endpoint, "POST", f"/keys/{action}", {"key": key, "handle": handle, **fields})
         text = done if answer["changed"] else "This was done already. Nothing was changed."
         show(self._output, {"policy": self._policy, "key": key, "handle": handle, **answer}, text)
+
+
+def _unchanged(outcome: str, record: Json) -> Failure:
+    return Failure(f"this key's outcome is {outcome}, so nothing was changed. {key_words.verdict(record)}")
 
 
 def read_key(typed: str) -> str:

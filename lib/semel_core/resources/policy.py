@@ -89,7 +89,11 @@ class Scope(Model):
         [], "Headers that name the caller, such as X-User-Id. A trusted hop must set them, never the client."
     )
     jwt: JwtScope | None = setting(None, "Names the caller by a verified bearer token, so that a refresh is harmless.")
-    cookies: Items[CookieName] = setting([], "The cookies that count as credentials. Empty means all of them.")
+    cookies: Items[CookieName] = setting(
+        [],
+        "The cookies that count as credentials. If a request has none of them, all count "
+        "but the well-known ones of analytics, consent and load balancers.",
+    )
 
 
 class PolicyStatic(Model):
@@ -122,8 +126,9 @@ class PolicyDynamic(Model):
         "0s", "How long a duplicate waits for the first request's answer before it gets a 409."
     )
     release_on_status: Statuses = setting(
-        [307, 308, 401, 403, 425, 429],
+        [401, 403, 425, 429],
         "Statuses by which the app says that it did nothing, so that the key is free again. "
+        "They also free keys that are stored already. "
         "3xx, 4xx and 5xx stand for a whole class.",
     )
     on_unknown_outcome: Literal["Reject", "Reexecute"] = setting(

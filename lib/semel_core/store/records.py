@@ -1,7 +1,6 @@
 """Operations on key records.
 
-The store sees digests only. A key has one record for each caller, and beside them one for each request,
-which holds that request back when it comes again with other credentials.
+The store sees digests only. A key has a record for each of its uses that ran.
 """
 
 from enum import IntEnum
@@ -13,15 +12,24 @@ from semel_core.store.wire import Count, Digest, Operation, R, Resource, Result
 
 MAX_RESPONSE_BYTES = 32 * 2**20
 UNIDENTIFIED = bytes(8)
+MAX_REDRIVE = 2**47 - 1
+REDIRECT_STATUSES = (307, 308)  # the client is to send the same request, with its key, somewhere else
+
+ShortDigest = Annotated[bytes, Meta(min_length=8, max_length=8)]
+
+
+def is_success(status: int) -> bool:
+    """A stored success stands until it expires. Any other answer of the app's is a failure, which can be freed."""
+    return 200 <= status < 300
 
 
 class Outcome(IntEnum):
     CLAIMED = 0  # the owner may run the request
     REPLAY = 1  # finished: `status`, and `response` unless it was not stored
-    KEY_REUSED = 2  # this caller used the key for another request
+    KEY_REUSED = 2  # the key was used for another request, by this caller or one who may be the same
     IN_FLIGHT = 3
     UNKNOWN = 4  # claimed, and never completed in time
-    CALLER_CHANGED = 5  # finished for other credentials: `status`
+    CALLER_CHANGED = 5  # the same request has finished with other credentials: `status`
     RELEASED = 6  # this owner has released the claim already
     FULL = 7  # Redis has no room for a new claim
 
@@ -51,13 +59,17 @@ class RecordOperation(Operation[R]):
 
 class Claim(RecordOperation[Verdict]):
     request: Digest
-    # Names the scope setting that identified the caller. Callers that the same one tells apart may send the
-    # same request; with UNIDENTIFIED (mere credentials) the request is held back.
-    identified_by: Annotated[bytes, Meta(min_length=8, max_length=8)]
+    identified_by: ShortDigest  # names the scope setting that identified the caller, or is UNIDENTIFIED
     run_ms: Count  # in flight for this long unless renewed, then unknown
     retention_ms: Count  # counted from the completion, or from the end of the run
     reexecute: bool  # take over a claim whose outcome is unknown
     note: Annotated[bytes, Meta(max_length=4096)]  # a MessagePack [key, method, path], kept until completion
+    # A gateway of the first release sends none of these.
+    steady: Annotated[bytes, Meta(max_length=8)] = b""  # the credentials that stay the same between retries
+    user: Annotated[bytes, Meta(max_length=16)] = b""  # 8 bytes for the kind of login, and 8 for the user it names
+    destination: Annotated[bytes, Meta(max_length=8)] = b""  # 4 bytes for the target, and 4 for the host
+    redrive: Annotated[int, Meta(ge=0, le=MAX_REDRIVE)] = 0  # a failure that was stored under a lower one runs again
+    release_on_status: frozenset[int] = frozenset()  # a stored answer with one of these counts as freed
 
 
 class Renew(RecordOperation[Held]):
@@ -71,6 +83,8 @@ class Complete(RecordOperation[Held]):
 
     status: Annotated[int, Meta(ge=100, le=999)]
     response: Annotated[bytes, Meta(max_length=MAX_RESPONSE_BYTES)]
+    # Of a redirect, the start of the claim's `destination`. The key stays free for requests that go elsewhere.
+    redirected_from: Annotated[bytes, Meta(max_length=8)] = b""
 
 
 class Abandon(RecordOperation[Held]):

@@ -9,6 +9,7 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct
 
 from semel_core.limits import MAX_KEY_CHARACTERS
+from semel_core.store.records import is_success
 from semel_core.store.resolved import MAX_RESOLVED_BYTES, ContentType
 from semel_core.store.wire import Digest, Operation, Resource, Result
 
@@ -18,6 +19,10 @@ CURSOR_PATTERN = r"([a-z0-9-]{1,63}/[a-z0-9.-]{1,253}(_[0-9]{1,15}_[0-9a-f]{64})
 
 Handle = Annotated[str, Meta(pattern=rf"^{HANDLE_PATTERN}\Z")]
 State = Literal["running", "unknown", "finished"]
+
+
+def can_release(state: State, status: int | None, resolved: bool) -> bool:
+    return state == "unknown" or (state == "finished" and not is_success(status or 0) and not resolved)
 
 
 class KeyRecord(Struct, array_like=True):
@@ -37,6 +42,10 @@ class KeyRecord(Struct, array_like=True):
     status: int = 0  # these three are set when it finishes
     replayable: bool = False
     resolved: bool = False
+
+    @property
+    def releasable(self) -> bool:
+        return can_release(self.state, self.status, self.resolved)
 
 
 class KeyRecords(Result):
@@ -81,7 +90,7 @@ class Settled(Result):
 
 
 class FreeKey(Operation[Settled]):
-    """Remove an unknown outcome's record, so that a retry runs. Its owner's late answer is not stored."""
+    """Remove an unknown outcome or a stored failure, so that a retry runs. Its owner's late answer is not stored."""
 
     resource: Resource
     digest: Digest

@@ -48,8 +48,8 @@ def key_routes(store: StoreClient, reports: Reports) -> APIRouter:
     async def ask_to_release(request: Request, policy: str, key: Key, handle: Handle) -> Response:
         found = await store.call(recovery.GetKey(_resource(policy), key), slow=True)
         for record in found.records:
-            if record.handle == handle and record.state == "unknown":
-                return page(request, "release", record=record)
+            if record.handle == handle and record.releasable:
+                return page(request, "release", record=record, key=key)
         return go_to(request, "/keys/look-up", policy=policy, key=key, done="changed")
 
     @routes.post("/release")

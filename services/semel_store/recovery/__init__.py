@@ -22,22 +22,23 @@ from semel_core.store.recovery import (
 from semel_core.store.resolved import pack_resolved
 from semel_store.backend import Argument, Backend, Script
 from semel_store.key_calls import once_caller
-from semel_store.records import record_keys
+from semel_store.records.operations import LAYOUT, MUST_MIGRATE, migrate, record_keys
 from semel_store.recovery.views import read_record
 
 log = structlog.get_logger()
 
-GET = Script("records/record.lua", "recovery/shown.lua", "recovery/get.lua", read_only=True)
-SETTLE = Script("records/record.lua", "recovery/shown.lua", "recovery/settle.lua")
+GET = Script(*LAYOUT, "recovery/shown.lua", "recovery/get.lua", read_only=True)
+SETTLE = Script(*LAYOUT, "recovery/shown.lua", "recovery/settle.lua")
 
 
 async def get_key(backend: Backend, operation: GetKey) -> KeyRecords:
     policy, key = operation.resource, operation.key
-    found: dict[bytes, KeyRecord] = {}
+    found: dict[str, KeyRecord] = {}
+    once = once_caller(policy, key)
     async for now, step in _read(backend, policy, key_digest(policy, key)):  # noqa: B007 - the last one is wanted
-        found |= step
-    if record := found.get(once_caller(policy, key)):
-        record.once = True
+        for caller, record in step:
+            record.once |= caller == once
+            found[record.handle] = record
     first = heapq.nsmallest(MAX_PAGE_RECORDS, found.values(), lambda r: (r.state == "finished", -r.claimed_at))
     return KeyRecords(first, len(found), now)
 
@@ -64,20 +65,24 @@ async def settle(backend: Backend, operation: FreeKey | ResolveKey) -> Settled:
 async def _find(backend: Backend, policy: str, digest: bytes, handle: str) -> tuple[bytes, KeyRecord | None]:
     """The caller and the record that have this handle."""
     async for _, step in _read(backend, policy, digest):
-        for caller, record in step.items():
+        for caller, record in step:
             if record.handle == handle:
                 return caller, record
     return b"", None
 
 
-async def _read(backend: Backend, policy: str, digest: bytes) -> AsyncIterator[tuple[int, dict[bytes, KeyRecord]]]:
-    """Redis's time and some of the records, by caller. In steps, since any number of callers may use one key."""
-    cursor = b"0"
-    while True:
-        now, cursor, records = await backend.run(GET, record_keys(policy, digest)[:1], [cursor])
-        yield now, {shown[0]: read_record(policy, digest, shown) for shown in records}
-        if cursor == b"0":
-            return
+async def _read(
+    backend: Backend, policy: str, digest: bytes
+) -> AsyncIterator[tuple[int, list[tuple[bytes, KeyRecord]]]]:
+    """Redis's time and some records with their callers. In steps, since any number of callers may use one key."""
+    cursor = b"c"
+    while cursor:
+        reply = await backend.run(GET, record_keys(policy, digest)[:1], [cursor])
+        if reply == MUST_MIGRATE:
+            await migrate(backend, policy, digest)
+        else:
+            now, cursor, records = reply
+            yield now, [(shown[0], read_record(policy, digest, shown)) for shown in records]
 
 
 def _is_result(operation: ResolveKey) -> bool:

@@ -121,7 +121,7 @@ class Change(View):
             case Settlement.RUNNING:
                 raise Problem(409, "outcome-known", "This request is still running. Wait for its end.")
             case Settlement.FINISHED:
-                raise Problem(409, "outcome-known", "This request has finished, and its record stands.")
+                raise Problem(409, "outcome-known", "This request has finished. Only a failure can be freed.")
             case Settlement.NOT_A_RESULT:
                 detail = "A once() record takes a 2xx status, and its result as JSON. If the work failed, free the key."
                 raise Problem(400, "request-invalid", detail)

@@ -1,21 +1,24 @@
 -- Reads some of a key's records.
 --
--- KEYS: the key's hash
--- ARGV: where the last step ended, or 0
--- Returns now, where this step ended (0 at the end), and the records.
+-- KEYS: the key
+-- ARGV: the member of its index at which the last step ended, or 'c'
+-- Returns now, where this step ended (empty at the end), and the records; or MUST_MIGRATE.
 
--- Redis gives a field only with its whole value, which may be a large response.
-local FIELDS_AT_A_TIME, MAX_SCANS, ENOUGH_BYTES = 2, 100, 2 ^ 20
+-- Redis gives a field only whole, and it may be a large response.
+local ENOUGH_BYTES = 2 ^ 20
 
-local cursor, records, bytes = ARGV[1], {}, 0
-for _ = 1, MAX_SCANS do
-  local fields
-  cursor, fields = unpack(call('HSCAN', KEYS[1], cursor, 'MATCH', 'c*', 'COUNT', FIELDS_AT_A_TIME))
-  for at = 1, #fields, 2 do
-    local record = decode(fields[at + 1])
-    if record then records[#records + 1] = shown(string.sub(fields[at], 2), record) end
-    bytes = bytes + #fields[at + 1]
+local key = open(KEYS[1])
+if not key then return MUST_MIGRATE end
+if not key.records then return {now, '', {key.only and shown(key.only, tail_of(key))}} end
+
+-- Each record has exactly one mark that begins with 'c'.
+local members, records, bytes = members_between(key, ARGV[1] .. '\0', 'd'), {}, 0
+for n, member in ipairs(members) do
+  local record = load(key, string.sub(member, -16))
+  if record then
+    local tail = tail_of(key, record)
+    records[#records + 1], bytes = shown(record, tail), bytes + #tail
   end
-  if cursor == '0' or bytes >= ENOUGH_BYTES then break end
+  if n == MAX_MATCHES or bytes >= ENOUGH_BYTES then return {now, member, records} end
 end
-return {now, cursor, records}
+return {now, '', records}

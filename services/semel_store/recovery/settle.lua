@@ -1,29 +1,30 @@
--- Frees or resolves one claim, if it is still the one that was shown and its outcome is still unknown.
+-- Frees or resolves one record, if it is still the one that was shown. Only an unknown outcome can be resolved, and
+-- only that or a failure can be freed.
 --
--- KEYS: the key's hash, and its shard's set of unfinished claims
+-- KEYS: the key, which has been migrated, and its shard's set of unfinished claims
 -- ARGV: the key's digest, the caller, the handle, a receipt (the digest of this operation), and to resolve, the status
 --       and the response
 -- Returns a Settlement.
 
 local CHANGED, REPEATED, GONE, STILL_RUNNING, FINISHED = 0, 1, 2, 3, 4
-local key, unfinished = unpack(KEYS)
+local key, unfinished = open(KEYS[1]), KEYS[2]
 local digest, caller, handle, receipt, status, response = unpack(ARGV)
 
-if call('HEXISTS', key, 't' .. receipt) == 1 then return REPEATED end
-local record = load(key, caller)
-if not record or handle_of(caller, record) ~= handle then return GONE end
-if record.state == RUNNING then return STILL_RUNNING end
-if record.state == DONE then return FINISHED end
+if not key then return GONE end
+if is_buried(key, receipt) then return REPEATED end
+local record = find_record(key, caller, function(found) return handle_of(found) == handle end)
+if not record then return GONE end
+if state_of(record) == RUNNING then return STILL_RUNNING end
+local stands = record.resolved or (record.status >= 200 and record.status < 300)
+if record.state == DONE and (status or stands) then return FINISHED end
 
+if record.state ~= DONE then call('ZREM', unfinished, digest .. caller) end
+remove(key, record)
 bury(key, record.owner)
 bury(key, receipt)
 if status then
-  -- Under another owner, so that the old one learns that its late answer was not stored.
-  record.state, record.status, record.ends_at, record.owner = DONE, tonumber(status), now, receipt
-  call('HSET', key, 'c' .. caller, encode(record, response))
-  keep_until(key, expires_at(record))
-else
-  remove(key, caller, record)
+  -- It gets another owner, so that the old one learns that its late answer was not stored.
+  record.state, record.resolved, record.status, record.ends_at, record.owner = DONE, true, tonumber(status), now, receipt
+  save(key, record, response)
 end
-call('ZREM', unfinished, digest .. caller)
 return CHANGED

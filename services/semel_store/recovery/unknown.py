@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 from semel_core.store.recovery import KeyRecord, ListUnknown, UnknownPage
 from semel_store.backend import Backend, Script
 from semel_store.directory import POLICY, Directory
-from semel_store.records import record_keys
+from semel_store.records.operations import LAYOUT, MUST_MIGRATE, migrate, record_keys
 from semel_store.recovery.views import read_record
 
-UNFINISHED = Script("records/record.lua", "recovery/shown.lua", "recovery/unfinished.lua", read_only=True)
+UNFINISHED = Script(*LAYOUT, "recovery/shown.lua", "recovery/unfinished.lua", read_only=True)
 ENTRIES_PER_SET = 4  # in each step, which so reads a thousand at most
 SETS_PER_SCRIPT = 64  # where they need not share a slot
 SEARCH_SECONDS = 1.0  # to wait for a search for policies
@@ -64,6 +64,9 @@ async def _step(backend: Backend, policy: str, after: Place) -> tuple[int, list[
 
     replies = await asyncio.gather(*(read(names[start : start + size]) for start in range(0, len(names), size)))
     sets = [one for _, some in replies for one in some]
+    if old := {entry[:16] for _, entries in sets for _, entry, shown in entries if shown == MUST_MIGRATE}:
+        await asyncio.gather(*(migrate(backend, policy, digest) for digest in old))
+        return replies[0][0], [], after
     # Below the greatest place at which a set was cut short, that set may have entries that were not read.
     reached = max((Place(*entries[-1][:2]) for cut_short, entries in sets if cut_short), default=None)
     found = [

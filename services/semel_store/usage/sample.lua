@@ -10,7 +10,7 @@ local cursor, keys = unpack(call('SCAN', ARGV[1], 'COUNT', ARGV[2]))
 local bookkeeping, policies, foreign = tonumber(ARGV[3]), {}, 0
 for _, key in ipairs(keys) do
   local kind, policy = string.match(key, '^semel:(%a+):{([^:}]+)')
-  if kind == 'key' or kind == 'unfinished' then
+  if kind == 'key' or kind == 'records' or kind == 'unfinished' then
     local bytes = (call('MEMORY', 'USAGE', key, 'SAMPLES', FIELDS_TO_WEIGH) or 0) + bookkeeping
     local sums = policies[policy] or {policy, 0, 0, 0}
     policies[policy], sums[3], sums[4] = sums, sums[3] + bytes, sums[4] + bytes * bytes

@@ -14,8 +14,8 @@ class Bug(NamedTuple):
 def claim_in_two_steps():
     """Look whether the key is free, and then write the claim whatever is there by now."""
     from semel_core.store.records import Claim
-    from semel_store import records
     from semel_store.backend import Script
+    from semel_store.records import operations as records
 
     look, clear, apply = Script(), Script(), records.apply
     look.source += "\nreturn redis.call('EXISTS', KEYS[1])"

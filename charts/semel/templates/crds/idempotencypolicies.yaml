@@ -135,8 +135,9 @@ spec:
                           minLength: 1
                           maxLength: 128
                   cookies:
-                    description: 'The cookies that count as credentials. Empty means all of them. Static: a change reaches
-                      a pod when it is restarted.'
+                    description: 'The cookies that count as credentials. If a request has none of them, all count but the
+                      well-known ones of analytics, consent and load balancers. Static: a change reaches a pod when it is
+                      restarted.'
                     type: array
                     maxItems: 32
                     items:
@@ -221,9 +222,9 @@ spec:
                     ? ''%dh''.format([int(self.replace(''d'', '''')) * 24]) : self)].all(d, d >= duration(''0.0s'') && d <=
                     duration(''3600.0s''))'
               releaseOnStatus:
-                description: 'Statuses by which the app says that it did nothing, so that the key is free again. 3xx, 4xx
-                  and 5xx stand for a whole class. Default: [307, 308, 401, 403, 425, 429]. Dynamic: a change applies in place,
-                  with no restart.'
+                description: 'Statuses by which the app says that it did nothing, so that the key is free again. They also
+                  free keys that are stored already. 3xx, 4xx and 5xx stand for a whole class. Default: [401, 403, 425, 429].
+                  Dynamic: a change applies in place, with no restart.'
                 type: array
                 maxItems: 64
                 items:

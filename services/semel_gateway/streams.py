@@ -1,0 +1,34 @@
+"""A protected answer that is a stream of events, which the client gets as they come."""
+
+import re
+
+from semel_core.http import Response
+from semel_core.server import Exchange
+
+_is_stream_type = re.compile(
+    rb"""[^;]*(event-?stream|nd-?json|json-?l|json-seq|stream\+|\+stream|x-mixed-replace|grpc-web|/connect\+)
+    |multipart/mixed.*(deferspec|subscriptionspec)""",
+    re.I | re.VERBOSE,
+).match
+
+
+def is_stream(fields: dict[bytes, bytes]) -> bool:
+    """By its type, or by the header with which apps tell nginx not to buffer."""
+    return bool(_is_stream_type(fields.get(b"content-type", b""))) or fields.get(b"x-accel-buffering") == b"no"
+
+
+class Relay:
+    """Sends on what has come of a body, and leaves it in the response to be stored. The end is not its to send."""
+
+    def __init__(self, exchange: Exchange, response: Response) -> None:
+        self.sent_bytes = 0
+        self._sent_chunks = 0
+        self._exchange = exchange
+        self._response = response
+
+    async def send_news(self) -> None:
+        """This never waits for a slow client, because the app's answer must be read and stored in any case."""
+        if not self._exchange.flow.write_paused and (news := b"".join(self._response.chunks[self._sent_chunks :])):
+            self._sent_chunks = len(self._response.chunks)
+            self.sent_bytes += len(news)
+            await self._exchange.send({"type": "http.response.body", "body": news, "more_body": True})
