@@ -18,6 +18,7 @@ from semel_core.store.records import Abandon, Complete, Outcome, Release, Verdic
 from semel_gateway import refusals
 from semel_gateway.answers import PIECE_BYTES, Answer, Answers
 from semel_gateway.claims import Claim, Claims
+from semel_gateway.cors import expose_replayed
 from semel_gateway.fingerprint import Fingerprinter
 from semel_gateway.identity import Caller, Callers
 from semel_gateway.messages import Request, end_to_end
@@ -104,13 +105,15 @@ class Protector:
                 verdict = await self._wait_for_first(claim, verdict, exchange, policy.in_flight_wait)
         except StoreUnavailable as error:
             if not may_forward_unrecorded:
-                self._claims.end_later(claim, Release(*claim.address))  # the claim may have landed, or may yet
+                if error.sent:  # the claim may have landed, or may yet
+                    self._claims.end_later(claim, Release(*claim.address))
                 raise refusals.store_unavailable() from error
             log.warning("store_unavailable", error=str(error))
         else:
             if verdict.outcome is Outcome.REPLAY and (stored := seal.open(verdict.status, verdict.response)):
                 self._answers.admit_replay(exchange, len(stored[1]))
-                return Answer("replayed", verdict.status, replay_headers(stored[0], time.time()), stored[1], True)
+                headers = expose_replayed(replay_headers(stored[0], time.time()), fields)
+                return Answer("replayed", verdict.status, headers, stored[1], True)
             if not claim.confirmed and not (verdict.outcome is Outcome.FULL and may_forward_unrecorded):
                 raise refusals.for_verdict(verdict, caller.headers)
         return await self._execute(claim, seal, request, body, exchange, policy)
