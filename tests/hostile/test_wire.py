@@ -14,6 +14,7 @@ from semel_operator.webhook import _app as injector_app
 from tests.core.http.conftest import peers as peers
 from tests.core.http.peers import OK, fetch
 from tests.core.http.test_responses import WHOLE
+from tests.core.http.test_untidy_responses import UNTIDY
 from tests.core.server.clients import CHUNKED, GET, post
 from tests.core.server.conftest import service as service
 from tests.core.server.test_requests import H2C, WEBSOCKET
@@ -21,6 +22,7 @@ from tests.hostile.fuzzing import fuzz, mutated, reshaped
 from tests.operator.test_injection import HTTP, METRICS, SLEEP, pod
 
 REQUESTS = (
+    post(b"ab", target=b"/caf\xc3\xa9?\xff").replace(b"POST", b"BAN"),
     GET + post(b"ab", target=b"http://a.test:80/%41?b"),
     CHUNKED + b"1;x=y\r\na\r\n0\r\nX: 1\r\n\r\n",
     *(post(b"ab", extra=extra) for extra in (H2C, WEBSOCKET, b"Expect: 100-continue\r\n")),
@@ -80,6 +82,7 @@ async def test_the_pool_gives_a_response_or_an_unknown_outcome(peers):
         await peers.close()
 
     await for_all(mutated(*(answer for answer, _, _ in WHOLE.values())), check)
+    await for_all(mutated(*UNTIDY.values()), check)
 
 
 async def test_the_injector_answers_a_review_or_refuses_it(service):

@@ -13,6 +13,8 @@ from semel_core.http.dial import describe
 from semel_core.http.errors import OutcomeUnknown
 from semel_core.http.headers import LAST_CHUNK, MAX_HEAD_BYTES, Header, ReceivedHeaders, encode_chunk
 from semel_core.http.response import Response
+from semel_core.http.sockets import has_unread_input
+from semel_core.http.tidying import Tidier
 from semel_core.http.urls import Origin
 
 # Reading pauses once this much of a body waits for its reader, so a slow reader costs little memory.
@@ -22,21 +24,30 @@ OnInterim = Callable[[int, list[Header]], None]
 
 
 class Connection(asyncio.Protocol):
-    """Calls `release` when a response has ended and the connection is certainly clean. Otherwise it closes itself."""
+    """Calls `release` when a response has ended and the connection is certainly clean. Otherwise it closes itself.
+
+    Calls `on_drop` if it is being reused, and the server closes it in place of an answer.
+    """
 
     transport: asyncio.Transport
 
-    def __init__(self, origin: Origin, release: Callable[["Connection"], None]):
+    def __init__(self, origin: Origin, release: Callable[["Connection"], None], on_drop: Callable[[], None]):
         self.loop = asyncio.get_running_loop()
         self.idle_since = 0.0
         self._origin = origin
         self._release = release
+        self._on_drop = on_drop
         self._parser = httptools.HttpResponseParser(self)
+        self._parser.set_dangerous_leniencies(lenient_spaces_after_chunk_size=True)  # padding changes no size
+        # The response's earlier reads, kept to parse it again. None once its body has begun, or they are too many.
+        self._received: bytes | None = b""
+        self._tidier: Tidier | None = None
         self._response: Response | None = None
         self._headers: list[Header] = []
         self._chunks: list[bytes] = []
         self._status = 0
         self._ended = self._reusable = self._is_head = self.reading_paused = False
+        self._reused = self._half_closed = False
         self._head_bytes = self._unparsed_bytes = 0
         self._on_interim: OnInterim | None = None
         self._upload: asyncio.Task[None] | None = None
@@ -45,10 +56,21 @@ class Connection(asyncio.Protocol):
         self._deadline = self._alarm_at = math.inf
         self._alarm: asyncio.TimerHandle | None = None
 
+    def was_dropped(self) -> bool:
+        """Whether the server has closed this idle connection, or spoken out of turn, unnoticed by the loop so far.
+
+        This is asked just before a request is written, because afterwards nothing proves that the server did not act.
+        Even a reset that leaves every byte unacknowledged may come from a server that read the head and then died.
+        """
+        if self._origin.scheme == "https" and not self._reused:
+            return False  # session tickets follow the handshake
+        return has_unread_input(self.transport)
+
     def send(self, data: bytes, is_head: bool, closes: bool, deadline: float, on_interim: OnInterim | None) -> Response:
         self._response = response = Response(self)
         self._chunks = response.chunks
         self._status = self._head_bytes = 0
+        self._received = b""
         self._ended = False
         self._reusable = not closes
         self._is_head = is_head
@@ -86,7 +108,7 @@ class Connection(asyncio.Protocol):
             self.transport.write(LAST_CHUNK)
 
     def half_close(self) -> None:
-        self._reusable = False
+        self._reusable, self._half_closed = False, True
         if self.transport.is_closing() or not self.transport.can_write_eof():
             return
         if self._upload is None:
@@ -130,7 +152,23 @@ class Connection(asyncio.Protocol):
         self._response = response.connection = self._on_interim = None
         if self.reading_paused:
             self.resume_reading()
+        self._reused = True
         self._release(self)
+
+    def _parse_tidied(self, received: bytes) -> None:
+        """Parse the response again, tidied. Where it ends is less sure, so no request may follow it."""
+        self._reusable = False
+        self._tidier = Tidier()
+        self._parser = httptools.HttpResponseParser(self)
+        self._headers = []
+        self._status = self._head_bytes = self._unparsed_bytes = 0
+        self.data_received(received)
+
+    def _closed_by_server(self, reason: str) -> None:
+        unanswered = self._response is not None and self._received == b""
+        if unanswered and self._reused and not self._half_closed:
+            self._on_drop()
+        self.fail(reason)
 
     def _set_alarm(self) -> None:
         if self._alarm is not None:
@@ -159,14 +197,20 @@ class Connection(asyncio.Protocol):
             return
         self._unparsed_bytes += len(data)
         try:
+            if self._tidier is not None:
+                data = self._tidier.feed(data)
             self._parser.feed_data(data)
         except httptools.HttpParserUpgrade as upgrade:
             self._ended = False
             self._chunks.append(data[upgrade.args[0] :])
             self.transport.pause_reading()
-        except httptools.HttpParserError as error:
+        except (httptools.HttpParserError, ValueError) as error:
+            if not self._ended and self._tidier is None and self._received is not None:
+                self._parse_tidied(self._received + data)
+                return
             if not self._ended:
-                self.fail(f"it is not valid HTTP/1.1 ({error.__context__ or error})")
+                cause = error.__context__ if isinstance(error, httptools.HttpParserCallbackError) else error
+                self.fail(f"it is not valid HTTP/1.1 ({cause})")
                 return
             self._reusable = False
         if self._head_bytes > MAX_HEAD_BYTES or (self._unparsed_bytes > MAX_HEAD_BYTES and not self._ended):
@@ -174,6 +218,8 @@ class Connection(asyncio.Protocol):
             self.fail(f"its headers are over {MAX_HEAD_BYTES} bytes")
         elif self._ended:
             self._finish(response)
+        elif self._received is not None:
+            self._received = self._received + data if len(self._received) <= MAX_HEAD_BYTES else None
         elif response.buffered > BODY_HIGH_WATER_BYTES:
             self.reading_paused = True
             self.transport.pause_reading()
@@ -183,14 +229,14 @@ class Connection(asyncio.Protocol):
         response = self._response
         if response is not None and response.status >= 200 and _ends_at_close(response.headers):
             response.complete = True
-        self.fail("it closed the connection")
+        self._closed_by_server("it closed the connection")
 
     def connection_lost(self, exc: Exception | None) -> None:
         if isinstance(exc, ConnectionError) and self._response is not None and self._origin.scheme == "http":
             # A server that refuses an upload answers and hangs up. Our next write may fail before that answer is read.
             with contextlib.suppress(OSError):
                 self.data_received(os.read(self.transport.get_extra_info("socket").fileno(), MAX_HEAD_BYTES))
-        self.fail(describe(exc) if exc else "it closed the connection")
+        self._closed_by_server(describe(exc) if exc else "it closed the connection")
         del self._parser  # which refers back to this object
 
     def pause_writing(self) -> None:
@@ -208,7 +254,10 @@ class Connection(asyncio.Protocol):
     def on_header(self, name: bytes, value: bytes) -> None:
         if not self._status:  # else it is a trailer
             self._head_bytes += len(name) + len(value) + 4
-            self._headers.append((name, value.rstrip(b" \t")))
+            trimmed = value.rstrip(b" \t")
+            if trimmed != value and b"\t" in value and name.lower() == b"transfer-encoding":
+                raise ValueError("a tab follows the coding")  # the parser would take the chunks for the body
+            self._headers.append((name, trimmed))
 
     def on_headers_complete(self) -> None:
         assert self._response is not None
@@ -234,7 +283,7 @@ class Connection(asyncio.Protocol):
         assert self._response is not None
         if self._ended:
             raise ValueError("bytes follow the response")
-        self._unparsed_bytes = 0
+        self._unparsed_bytes, self._received = 0, None
         self._chunks.append(data)
         self._response.buffered += len(data)
 

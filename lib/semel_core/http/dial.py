@@ -1,7 +1,9 @@
 """Opening a connection: resolve the name, then try each of its addresses in turn."""
 
 import asyncio
+import contextlib
 import functools
+import ipaddress
 import os
 import socket
 import ssl
@@ -58,6 +60,8 @@ async def dial(
 
 
 async def _resolve(origin: Origin, deadline: float) -> list[str]:
+    with contextlib.suppress(ValueError):
+        return [str(ipaddress.IPv4Address(origin.host))]  # a sidecar's app needs no trip to another thread
     loop = asyncio.get_running_loop()
     try:
         async with asyncio.timeout(min(STEP_SECONDS, deadline - loop.time())):

@@ -65,8 +65,12 @@ class ReceivedHeaders:
         return ReceivedHeaders([header for header in self.spelled if header[0].lower() not in names])
 
 
+def is_token(text: bytes) -> bool:
+    return bool(text) and not text.translate(None, _TOKEN)
+
+
 def _framing_name(spelling: bytes) -> bytes | None:
-    if not spelling or spelling.translate(None, _TOKEN):
+    if not is_token(spelling):
         raise ValueError("a header name is empty or holds a character that names may not")
     return name if (name := spelling.lower()) in _FRAMING else None
 

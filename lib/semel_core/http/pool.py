@@ -12,10 +12,15 @@ from semel_core.http.dial import dial
 from semel_core.http.errors import InvalidRequest, NotSent
 from semel_core.http.headers import LAST_CHUNK, Header, encode_chunk, encode_head, read_framing
 from semel_core.http.response import Response
+from semel_core.http.reuse import ReusePause
+from semel_core.http.sockets import close_and_free_port
 from semel_core.http.urls import Origin
 
 # Connections beyond `max_idle` stay this long, so that the gap between two bursts does not close them.
 SPARE_SECONDS = 1.0
+
+# A worker that is leaving may accept a connection and close it. The next one reaches its successor.
+MAX_DIALS = 2
 
 # Servers expect a length with these methods even when the body is empty, and with others only when it is not.
 _METHODS_WITH_BODY = frozenset({b"POST", b"PUT", b"PATCH"})
@@ -26,6 +31,7 @@ class Pool:
 
     `tls` defaults to the system's trust. With `max_idle` 0, each request asks to close its connection.
     `check_address` sees each IP address before it is dialled, and raises ValueError to refuse it.
+    Once the server has dropped a reused connection, each request gets a new one for a while: see `ReusePause`.
     """
 
     def __init__(
@@ -44,6 +50,7 @@ class Pool:
         self._check_address = check_address
         self._idle: deque[Connection] = deque()  # longest idle first
         self._trimmer: asyncio.TimerHandle | None = None
+        self._reuse_pause = ReusePause()
         self._closed = False
 
     async def request(
@@ -77,11 +84,7 @@ class Pool:
         if send_by is None or send_by > deadline:
             send_by = deadline
 
-        connection = self._take_idle()
-        if connection is None:
-            connection = await dial(self._new_connection, self.origin, self._tls, self._check_address, send_by)
-            if connection.transport.is_closing():
-                raise NotSent(f"{self.origin} closed the connection before the request was sent")
+        connection = self._take_idle() or await self._dial(send_by)
         # uvloop reads its clock once a turn, so that clock alone would hide a pause of the process within this turn.
         if connection.loop.time() >= send_by or time.monotonic() >= send_by:
             self._release(connection)
@@ -108,16 +111,33 @@ class Pool:
         while self._idle:
             self._idle.pop().transport.close()
 
+    async def _dial(self, send_by: float) -> Connection:
+        for _ in range(MAX_DIALS):
+            connection = await dial(self._new_connection, self.origin, self._tls, self._check_address, send_by)
+            if not connection.transport.is_closing() and not connection.was_dropped():
+                return connection
+            connection.transport.abort()
+        raise NotSent(f"{self.origin} closed the connection before the request was sent")
+
     def _new_connection(self) -> Connection:
-        return Connection(self.origin, self._release)
+        return Connection(self.origin, self._release, self._pause_reuse)
+
+    def _pause_reuse(self) -> None:
+        self._reuse_pause.record_drop(time.monotonic())
+        while self._idle:
+            self._idle.pop().transport.close()
 
     def _take_idle(self) -> Connection | None:
         """The most recently used, which lets the ones that a lighter load does not need grow old."""
         oldest_allowed = time.monotonic() - self._max_idle_seconds
         while self._idle and self._idle[-1].idle_since > oldest_allowed:
             connection = self._idle.pop()
-            if not connection.transport.is_closing():
+            if connection.transport.is_closing():
+                continue
+            if not connection.was_dropped():
                 return connection
+            connection.transport.abort()
+            self._pause_reuse()  # a moment later, and the close would have crossed the request
         return None
 
     def _release(self, connection: Connection) -> None:
@@ -125,6 +145,9 @@ class Pool:
             connection.transport.close()
             return
         connection.idle_since = time.monotonic()
+        if connection.idle_since < self._reuse_pause.until:
+            close_and_free_port(connection.transport)
+            return
         self._idle.append(connection)
         if self._trimmer is None:
             self._trimmer = connection.loop.call_later(SPARE_SECONDS, self._trim)

@@ -1,8 +1,6 @@
 """One request and its response: an ASGI cycle for uvicorn's protocol, with a proxy's needs and exact framing."""
 
 import asyncio
-import socket
-import struct
 from collections.abc import Callable
 from http import HTTPStatus
 from typing import Any
@@ -11,6 +9,7 @@ from uvicorn.protocols.http.flow_control import HIGH_WATER_LIMIT, FlowControl
 
 from semel_core.http import RawConnection
 from semel_core.http.headers import LAST_CHUNK, Header, encode_chunk, encode_head, read_framing
+from semel_core.http.sockets import reset as reset
 from semel_core.problems import Problem, log_problem, send_problem
 from semel_core.server.load import Load
 
@@ -19,18 +18,10 @@ MAX_DISCARD_BYTES = 256 * 1024
 
 _PHRASES = {status.value: status.phrase.encode() for status in HTTPStatus}
 _STATUS_LINES = {status: b"HTTP/1.1 %d %b" % (status, _PHRASES.get(status, b"")) for status in range(100, 1000)}
-_RESET_ON_CLOSE = struct.pack("ii", 1, 0)
 
 
 class ClientGone(Exception):
     """The client left before its request was whole. An app may let this rise: nothing is logged or sent."""
-
-
-def reset(transport: asyncio.Transport) -> None:
-    """Drop a connection visibly: to an HTTP/1.0 client, an orderly close would say that the body is whole."""
-    if not transport.is_closing():
-        transport.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, _RESET_ON_CLOSE)
-    transport.abort()
 
 
 class Exchange:
@@ -111,7 +102,7 @@ class Exchange:
         if self.transport.is_closing():
             return
         if self.response_started and self._bytes_due is None and not self._chunked:
-            reset(self.transport)
+            reset(self.transport)  # to an HTTP/1.0 client, an orderly close would say that the body is whole
         else:
             self.transport.write(self._unsent_head)
             self.transport.close()

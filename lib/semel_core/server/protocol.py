@@ -11,9 +11,11 @@ from uvicorn.server import ServerState
 
 from semel_core.asgi import App, Receive, Scope, Send
 from semel_core.http.headers import MAX_HEAD_BYTES, ReceivedHeaders, encode_head
+from semel_core.http.sockets import reset
 from semel_core.problems import Problem
-from semel_core.server.exchange import Exchange, reset
+from semel_core.server.exchange import Exchange
 from semel_core.server.load import SMALL_BODY_BYTES, Load, overloaded
+from semel_core.server.request_line import RequestLine, is_unfinished_line, replace_line, split_target
 from semel_core.server.timeouts import Timeouts
 
 _ASGI = {"version": "3.0", "spec_version": "2.3"}
@@ -33,12 +35,14 @@ class Protocol(HttpToolsProtocol):
     # With these in its dictionary too, an instance would be too large for Python's fast attribute access.
     __slots__ = (
         "_answering",
+        "_body_due",
         "_elapsed",
         "_fault",
         "_head_bytes",
         "_ignoring_input",
         "_in_body",
         "_in_head",
+        "_line_start",
         "_lingering",
         "_load",
         "_parse_again",
@@ -47,6 +51,7 @@ class Protocol(HttpToolsProtocol):
         "_timeouts",
         "_unparsed_bytes",
         "_unsent_bytes",
+        "_unusual_line",
     )
 
     cycle: Exchange  # type: ignore[assignment]
@@ -58,7 +63,10 @@ class Protocol(HttpToolsProtocol):
         self._surplus = False  # it was accepted beyond the limit on connections
         self._answering: Exchange | None = None
         self._in_head = self._in_body = self._parse_again = self._ignoring_input = self._lingering = False
-        self._head_bytes = self._unparsed_bytes = self._unsent_bytes = 0
+        self._head_bytes = self._unparsed_bytes = self._unsent_bytes = self._body_due = 0
+        # What earlier pieces held of a request line, or None once the parser is past that line.
+        self._line_start: bytes | None = b""
+        self._unusual_line: RequestLine | None = None  # the real one, while the parser reads a stand-in
         self._fault: Problem | None = None
         # Seconds, counted by `check_timeouts`: in the present head, idle spell or linger, and without progress.
         self._elapsed = self._stalled = 0.0
@@ -73,20 +81,16 @@ class Protocol(HttpToolsProtocol):
 
     def data_received(self, data: bytes) -> None:
         self._stalled = 0
-        while data and not self._ignoring_input:
-            # The parser gathers an unfinished header, trailer or chunk extension without calling back.
-            self._unparsed_bytes += len(data)
+        start = 0
+        while start < len(data) and not self._ignoring_input:
+            end = self._next_cut(data, start)
             try:
-                self.parser.feed_data(data)
-            except httptools.HttpParserUpgrade as upgrade:
-                data = self._after_upgrade_head(data[upgrade.args[0] :])
-                continue
-            except httptools.HttpParserError as error:
-                self._refuse(self._fault or _malformed(error))
-            else:
-                if self._unparsed_bytes > MAX_HEAD_BYTES:
-                    self._refuse(_head_too_large())
-            return
+                self._parse(data[start:end])
+            except httptools.HttpParserUpgrade:
+                self.cycle.early_data = data[end:]
+                self.flow.pause_reading()
+                return
+            start = end
 
     def eof_received(self) -> bool:  # type: ignore[override]
         """Stay open while whole requests await their answers: the client may have closed only its sending side."""
@@ -103,18 +107,71 @@ class Protocol(HttpToolsProtocol):
         self.cycle = self._answering = None  # type: ignore[assignment]
         super().connection_lost(exc)
 
-    def _after_upgrade_head(self, rest: bytes) -> bytes:
-        """The parser stops after any Upgrade head, as if it had no body. Returns what to parse next."""
-        if not self._parse_again:
-            self.cycle.early_data = rest
-            self.flow.pause_reading()
-            return b""
+    # Feeding the parser.
+
+    def _next_cut(self, data: bytes, start: int) -> int:
+        """The next place where a head or a request may end.
+
+        The parser does not say where it failed. With these cuts, each request begins a piece, and can be read again.
+        """
+        if self._body_due:
+            end = min(len(data), start + self._body_due)
+            self._body_due -= end - start
+            return end
+        if start < 3 and data[start] in b"\r\n":  # an empty line may have begun in the last read
+            return start + 1
+        # In a head or in chunks, the four bytes may overlap the last cut.
+        found = data.find(b"\r\n\r\n", max(0, start - 3) if self._in_head or self._in_body else start)
+        return len(data) if found < 0 else found + 4
+
+    def _parse(self, piece: bytes) -> None:
+        """Raises HttpParserUpgrade after the head of a request that the app may upgrade."""
+        # The parser gathers an unfinished header, trailer or chunk extension without calling back.
+        self._unparsed_bytes += len(piece)
+        try:
+            self.parser.feed_data(piece)
+        except httptools.HttpParserUpgrade:
+            if not self._parse_again:
+                self._line_start = b""
+                raise
+            self._parse_without_upgrade()
+        except httptools.HttpParserError as error:
+            if self._line_start is None or not self._parse_unusual_line(self._line_start + piece):
+                self._refuse(self._fault or _malformed(error))
+        else:
+            if not self._in_head:
+                self._line_start = None if self._in_body else b""
+            elif self._line_start is not None:
+                line = (self._line_start + piece).lstrip(b"\r\n")
+                self._line_start = None if b"\n" in line else line
+        if self._unparsed_bytes > MAX_HEAD_BYTES and not self._ignoring_input:
+            self._refuse(_head_too_large())
+
+    def _parse_unusual_line(self, start: bytes) -> bool:
+        """Try a request again with a stand-in for its line. Returns False if that cannot help."""
+        start = start.lstrip(b"\r\n")
+        if is_unfinished_line(start):
+            self._line_start = start  # the parser fails again at each piece, which leads back here
+        elif replaced := replace_line(start):
+            self._unusual_line, head = replaced
+            self._parse_anew(head)
+        else:
+            return False
+        return True
+
+    def _parse_without_upgrade(self) -> None:
+        """The parser stops after any Upgrade head, as if it had no body."""
         self._parse_again = False
         line = b"%b %b HTTP/%b" % (self.parser.get_method(), self.url, self.parser.get_http_version().encode())
         headers = ReceivedHeaders(self.headers).without({b"upgrade", b"http2-settings"}).spelled
+        self._parse_anew(encode_head(line, headers))
+
+    def _parse_anew(self, head: bytes) -> None:
         self.parser = httptools.HttpRequestParser(self)
         self.parser.set_dangerous_leniencies(lenient_data_after_close=True)
-        return encode_head(line, headers) + rest
+        self._line_start = None
+        self._unparsed_bytes = 0
+        self._parse(head)
 
     # Called by the parser.
 
@@ -131,7 +188,9 @@ class Protocol(HttpToolsProtocol):
 
     def on_headers_complete(self) -> None:
         parser = self.parser
-        method, version = parser.get_method().decode(), parser.get_http_version()
+        self._line_start = None
+        method, target = self._unusual_line or (parser.get_method().decode(), self.url)
+        version = parser.get_http_version()
         if self._head_bytes + len(self.url) > MAX_HEAD_BYTES:
             self._stop_parser(_head_too_large())
         headers = ReceivedHeaders(self.headers)
@@ -148,6 +207,9 @@ class Protocol(HttpToolsProtocol):
             self._stop_parser(Problem(505, "malformed-request", "Only HTTP/1.1 and HTTP/1.0 are served."))
         if method == "CONNECT":
             self._stop_parser(Problem(501, "malformed-request", "CONNECT is not served."))
+        if self._unusual_line and not self._unusual_line.is_served:
+            detail = f"The method {method} is not served: a method has only upper-case letters, digits, - and _."
+            self._stop_parser(Problem(501, "malformed-request", detail))
         self._unparsed_bytes = 0
         wants_upgrade = parser.should_upgrade()
         # A tunnel of HTTP/2 would carry requests that the app never sees one by one, so that offer is ignored too.
@@ -157,12 +219,13 @@ class Protocol(HttpToolsProtocol):
         if len(self.pipeline) >= self._load.capacity.requests:
             self._stop_parser(overloaded("Too many requests are pipelined"))
         keep_alive = is_current and parser.should_keep_alive() and not (self._surplus or self.server_state.lame_duck)
-        exchange = self._new_exchange(method, version, self.url, headers, keep_alive)
+        exchange = self._new_exchange(method, version, target, headers, keep_alive)
         if b"expect" in fields:
             exchange.waiting_for_100_continue = is_current and fields[b"expect"].lower() == b"100-continue"
         exchange.request_length = length
         exchange.wants_upgrade = wants_upgrade
         self._in_head, self._in_body = False, True
+        self._body_due, self._unusual_line = length or 0, None
         self._enqueue(exchange, self.app)
 
     def on_body(self, body: bytes) -> None:
@@ -190,10 +253,9 @@ class Protocol(HttpToolsProtocol):
         self, method: str, version: str, target: bytes, headers: ReceivedHeaders, reuse: bool
     ) -> Exchange:
         try:
-            url = httptools.parse_url(target)
+            raw_path, query = split_target(target)
         except httptools.HttpParserInvalidURLError:
             self._stop_parser(_malformed("its target is not a URL"))
-        raw_path = url.path or b"/"
         path = raw_path.decode("utf-8", "replace")
         scope: Any = {
             "type": "http",
@@ -206,7 +268,7 @@ class Protocol(HttpToolsProtocol):
             "root_path": "",
             "path": unquote(path) if "%" in path else path,
             "raw_path": raw_path,
-            "query_string": url.query or b"",
+            "query_string": query,
             "headers": headers,
             "target": target,
         }

@@ -13,8 +13,8 @@ from uvicorn.server import ServerState
 
 from semel_core.asgi import App
 from semel_core.errors import SemelError
+from semel_core.http.sockets import reset
 from semel_core.server.admin import admin_app
-from semel_core.server.exchange import reset
 from semel_core.server.load import Capacity, Load
 from semel_core.server.protocol import Protocol
 from semel_core.server.timeouts import Timeouts

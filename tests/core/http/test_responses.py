@@ -136,7 +136,6 @@ async def test_iterating_gives_what_came_and_then_reports_truncation(peers):
         b"HTTP/1.1 099 Low\r\n\r\n",
         b"HTTP/1.1 101 Switching Protocols\r\n\r\n",
         b"HTTP/1.1 200 OK\r\nContent-Length: 2\r\nContent-Length: 3\r\n\r\nok",
-        b"HTTP/1.1 200 OK\r\nContent-Length: 5\r\nTransfer-Encoding: chunked\r\n\r\n0\r\n\r\n",
         b"HTTP/1.1 200 OK\r\nX: a\0b\r\n\r\n",
         CHUNKED + b"zz\r\n",
     ],

@@ -1,0 +1,42 @@
+"""What a transport's socket can tell or do, and the transport cannot."""
+
+import asyncio
+import fcntl
+import select
+import socket
+import struct
+import termios
+
+_RESET_ON_CLOSE = struct.pack("ii", 1, 0)
+
+
+def has_unread_input(transport: asyncio.Transport) -> bool:
+    """Whether the kernel holds bytes, a close or a reset that the event loop has yet to report."""
+    sock = transport.get_extra_info("socket")
+    if sock is None or (descriptor := sock.fileno()) < 0:  # a TLS transport learns late that its socket is closed
+        return True
+    poller = select.poll()
+    poller.register(descriptor, select.POLLIN)
+    return bool(poller.poll(0))
+
+
+def close_and_free_port(transport: asyncio.Transport) -> None:
+    """Reset, if that loses nothing. An orderly close holds our port for a minute, so a busy client runs out."""
+    if not transport.is_closing() and _is_all_acknowledged(transport):
+        reset(transport)
+    else:
+        transport.close()
+
+
+def _is_all_acknowledged(transport: asyncio.Transport) -> bool:
+    try:
+        return not any(fcntl.ioctl(transport.get_extra_info("socket").fileno(), termios.TIOCOUTQ, bytes(4)))
+    except OSError:  # only Linux tells
+        return False
+
+
+def reset(transport: asyncio.Transport) -> None:
+    """Drop a connection at once. The peer cannot take that for the end of a body."""
+    if not transport.is_closing():
+        transport.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, _RESET_ON_CLOSE)
+    transport.abort()
