@@ -12,7 +12,7 @@ from semel_core.tokens import mint, policy_subject
 from semel_gateway import claims
 from tests.gateway.conftest import Client
 from tests.gateway.parts import http_response, refusal, replayed
-from tests.support.processes import eventually, listening, redis_server, semel_service
+from tests.support.processes import eventually, free_port, listening, redis_server, semel_service
 from tests.support.resources import write_policy
 
 
@@ -134,9 +134,14 @@ async def test_an_answer_waits_for_the_store_within_a_budget(gateway, app, link,
 async def test_what_waits_for_the_store_is_bounded(gateway, link, name, monkeypatch):
     monkeypatch.setattr(claims, "UNCONFIRMED_BUDGET_BYTES", 3 * claims.ENDING_OVERHEAD_BYTES)
     client, link.cut = await gateway(), True
-    for key in "abcdef":
-        await client.charge(key)
+    await asyncio.gather(*map(client.charge, "abcdef"))
     assert await client.metric("semel_gateway_unstored_bytes", policy=name) == 3 * claims.ENDING_OVERHEAD_BYTES
+
+
+async def test_a_claim_that_was_never_sent_needs_no_release(gateway, name):
+    client = await gateway(store_url=f"http://127.0.0.1:{free_port()}")
+    assert [(await client.charge(key)).status_code for key in "ab"] == [503, 503]
+    assert await client.metric("semel_gateway_unstored_bytes", policy=name) == 0
 
 
 async def test_a_claim_is_renewed_while_its_answer_waits_to_be_stored(gateway, app, monkeypatch):
