@@ -120,6 +120,13 @@ redis:
     existingSecretKey: password
   # With a plain URL, how many replicas must have a write before it is confirmed. Unset: the most seen since the start.
   requiredReplicas: null
+  # Accept an external Redis that neither syncs each write to disk nor has a replica. A crash then loses keys and
+  # messages.
+  disposable: false
+  # The memory limit of each primary of an external Redis, such as `2Gi`, where its `INFO` shows none or a higher one.
+  maxmemory: ""
+  # `noeviction`, to say that you have turned eviction off on an external Redis whose `INFO` shows no policy.
+  maxmemoryPolicy: ""
   # Of the chart's Redis. It needs `sh`, `sha256sum`, `redis-server` and `redis-cli`.
   image: docker.io/library/redis:7.4
   persistence:

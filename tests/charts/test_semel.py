@@ -149,6 +149,14 @@ def test_a_count_of_no_replicas_is_not_taken_for_unset():
     assert settings("store", {"redis": {"externalUrl": "redis://a", "requiredReplicas": 0}})["redis_replicas"] == 0
 
 
+@pytest.mark.parametrize("size", ["2Gi", 2**31])
+def test_what_an_external_redis_hides_can_be_stated(size):
+    stated = {"externalUrl": "redis://a", "disposable": True, "maxmemory": size, "maxmemoryPolicy": "noeviction"}
+    flags = ("redis_disposable", "redis_maxmemory", "redis_maxmemory_policy")
+    assert [settings("store", {"redis": stated})[flag] for flag in flags] == [True, 2**31, "noeviction"]
+    assert [settings("store", {"redis": {"externalUrl": "redis://a"}})[flag] for flag in flags] == [False, None, None]
+
+
 def test_values_reach_their_components():
     objects, injector = render(values=CUSTOM), settings("injector", CUSTOM)
     assert injector["image"] == "registry.example/semel:1"
@@ -175,6 +183,8 @@ def test_values_reach_their_components():
         ({"redis": {"externalUrl": "redis://:secret@redis.example"}}, "redis.existingSecret"),
         ({"redis": {"externalUrl": "redis+cluster://a,b", "tls": {"caSecret": "ca"}}}, "begins with rediss"),
         ({"redis": {"externalUrl": "redis+cluster://a,b", "requiredReplicas": 1}}, "redis://HOST:PORT"),
+        ({"redis": {"disposable": True}}, "need a redis.externalUrl"),
+        ({"redis": {"externalUrl": "redis://a", "maxmemory": "2gb"}}, "maxmemory"),
         ({"redis": {"sentinel": {"existingSecret": "sentinels"}}}, "redis+sentinel://"),
         ({"redis": {"resources": {"limits": {"memory": "1.5G"}}}}, "whole number of Mi or Gi"),
     ],

@@ -13,6 +13,9 @@
 {{- if and $fixedReplicas (not (regexMatch "^rediss?://" $redis.externalUrl)) }}
   {{- fail "redis.requiredReplicas needs a redis.externalUrl of the form redis://HOST:PORT" }}
 {{- end }}
+{{- if and (or $redis.disposable $redis.maxmemory $redis.maxmemoryPolicy) (not $redis.externalUrl) }}
+  {{- fail "redis.disposable, redis.maxmemory and redis.maxmemoryPolicy need a redis.externalUrl: the chart's Redis is durable, and redis.resources.limits.memory sets its size" }}
+{{- end }}
 args:
   - --root-key-file=/etc/semel/root-key/keys
   {{- if $redis.tls.caSecret }}
@@ -27,6 +30,15 @@ args:
   {{- end }}
   {{- if $fixedReplicas }}
   - --redis-replicas={{ $redis.requiredReplicas }}
+  {{- end }}
+  {{- if $redis.disposable }}
+  - --redis-disposable
+  {{- end }}
+  {{- with $redis.maxmemory }}
+  - --redis-maxmemory={{ kindIs "string" . | ternary . (int64 .) }}
+  {{- end }}
+  {{- with $redis.maxmemoryPolicy }}
+  - --redis-maxmemory-policy={{ . }}
   {{- end }}
 env:
   - name: SEMEL_REDIS
