@@ -8,9 +8,9 @@ from msgspec import Struct
 
 from semel_core.asgi import Header
 from semel_core.http import Response
+from semel_core.http.sockets import reset
 from semel_core.problems import RETRY_AFTER_SECONDS, Problem
 from semel_core.server import BodyBudget, Exchange
-from semel_core.server.exchange import reset
 from semel_gateway.streams import Relay
 
 ANSWER_BUDGET_BYTES = 24 * 2**20  # sealing and storing an answer takes as much again

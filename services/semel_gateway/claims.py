@@ -63,7 +63,7 @@ class Claim:
             int((policy.upstream_timeout + MARGIN_SECONDS) * 1000),
             round(policy.retention * 1000),
             policy.on_unknown_outcome == "Reexecute",
-            _encode((key, request.method, path[:MAX_NOTE_PATH_BYTES].decode("latin-1"))),
+            _encode((key, request.method, path[:MAX_NOTE_PATH_BYTES].decode(errors="ignore"))),
             seal.steady,
             seal.user,
             destination(request, seal.key),

@@ -9,7 +9,7 @@ from uvicorn.protocols.http.flow_control import HIGH_WATER_LIMIT, FlowControl
 
 from semel_core.http import RawConnection
 from semel_core.http.headers import LAST_CHUNK, Header, encode_chunk, encode_head, read_framing
-from semel_core.http.sockets import reset as reset
+from semel_core.http.sockets import reset
 from semel_core.problems import Problem, log_problem, send_problem
 from semel_core.server.load import Load
 
