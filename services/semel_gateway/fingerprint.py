@@ -1,8 +1,8 @@
 """When two requests are the same. Stored digests depend on these forms.
 
 A request's head is [method, target, media type, [[parameter, value], ...], [[header, value], ...], form], where
-parameters and headers are sorted by name. The headers are Content-Encoding and the policy's `fingerprintHeaders`.
-`form` says what stands for the body:
+parameters and headers are sorted by name. The headers are Content-Encoding, those that override the method, and the
+policy's `fingerprintHeaders`. `form` says what stands for the body:
 
     "json"       the text without spacing, members sorted, strings escaped only where they must be, numbers as written
                  (but -0 as 0)
@@ -18,6 +18,7 @@ from itertools import accumulate
 import msgspec
 
 from semel_core.asgi import Header
+from semel_gateway.rules import OVERRIDE_HEADERS
 
 MAX_JSON_BYTES = 2**20  # parsing holds the interpreter's lock, and takes many times the text's memory
 MAX_JSON_DEPTH = 128  # far below the parser's own limit, which varies with the Python version
@@ -33,7 +34,9 @@ _DEPTH_STEPS = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")  # as signed bytes
 
 class Fingerprinter:
     def __init__(self, fingerprint_headers: Iterable[str]) -> None:
-        self._names = sorted({b"content-encoding", *(name.lower().encode() for name in fingerprint_headers)})
+        self._names = sorted(
+            {b"content-encoding", *OVERRIDE_HEADERS, *(name.lower().encode() for name in fingerprint_headers)}
+        )
 
     def describe(self, method: str, target: bytes, fields: dict[bytes, bytes], body: bytes) -> tuple[object, bytes]:
         """The head and the body to hash."""

@@ -28,7 +28,7 @@ _ROUTER_DIFFERENCES = (
 )
 _is_ambiguous = re.compile(b"|".join(spelling.pattern for spelling, _ in _ROUTER_DIFFERENCES)).search
 _is_plain = re.compile(rb"(?:/[^/.%;\\][^/%;\\]*+)*+").fullmatch  # normal already, and with one reading
-_OVERRIDE_HEADERS = frozenset({b"x-http-method-override", b"x-http-method", b"x-method-override"})
+OVERRIDE_HEADERS = frozenset({b"x-http-method-override", b"x-http-method", b"x-method-override"})
 _find_method_parameters = re.compile(rb"(?:^|[&;])(?:_|%5[Ff])method=([^&;]*)").findall
 _FORM_TYPES = (b"application/x-www-form-urlencoded", b"multipart/form-data")
 _FORM_OVERRIDES = ("PUT", "PATCH", "DELETE")
@@ -62,7 +62,7 @@ class Rules:
         if method == "HEAD":  # routers give it to the handler of GET
             return _stricter(mode, self.key_mode("GET", raw_path))
         if method == "POST":
-            if query or not _OVERRIDE_HEADERS.isdisjoint(fields):
+            if query or not OVERRIDE_HEADERS.isdisjoint(fields):
                 for override in _overrides(query, fields) & self._by_method.keys():
                     mode = _stricter(mode, self.key_mode(override, raw_path))
             # A form may have a _method field. The body is not read yet, so a key is honoured but not demanded.
@@ -128,7 +128,7 @@ def _readings(raw_path: bytes) -> set[bytes]:
 
 def _overrides(query: bytes, fields: dict[bytes, bytes]) -> set[str]:
     """The methods that a POST asks to be taken for."""
-    values = [*_find_method_parameters(query), *(fields[name] for name in _OVERRIDE_HEADERS if name in fields)]
+    values = [*_find_method_parameters(query), *(fields[name] for name in OVERRIDE_HEADERS if name in fields)]
     return set(b",".join(values).upper().decode("latin-1").replace(",", " ").split())
 
 

@@ -89,3 +89,12 @@ def test_a_replay_exposes_its_mark_and_keeps_the_apps_grant():
     assert expose_replayed([exposed, grant], page) == [grant, (exposed[0].lower(), b"X-A, Idempotent-Replayed")]
     assert expose_replayed([exposed], page) == [exposed]
     assert expose_replayed([grant], {}) == [grant]
+
+
+async def test_a_body_that_breaks_off_is_refused_with_the_same_headers(gateway):
+    head = b"POST / HTTP/1.1\r\nOrigin: %b\r\nIdempotency-Key: k\r\n" % SHOP.encode()
+    head += b"Transfer-Encoding: chunked\r\nExpect: 100-continue\r\n\r\n"
+    async with (await gateway()).raw(head) as (reader, writer):
+        await reader.readuntil(b"\r\n\r\n")
+        writer.write(b"not a chunk\r\n")
+        assert b"access-control-allow-origin: %b\r\n" % SHOP.encode() in await reader.read()

@@ -66,6 +66,7 @@ async def test_a_key_is_for_one_request(gateway, app):
     await client.charge()
     changes = [{"content": b"11 EUR"}, {"path": "/charges?a"}, {"path": "/refunds"}, {"method": "PATCH"}]
     changes += [{"headers": {name: "x"}} for name in ("X-Currency", "Content-Type", "Content-Encoding")]
+    changes.append({"headers": {"X-HTTP-Method-Override": "DELETE"}})
     for change in changes:
         assert refusal(await client.charge(**change)) == (422, "key-reused")
     assert replayed(await client.charge(headers={"User-Agent": "other", "X-Request-Id": "2"}))

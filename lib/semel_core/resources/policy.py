@@ -63,7 +63,8 @@ class Rule(Model):
     paths: Items[PathPattern] = setting(
         ["/**"],
         "Patterns for the normalised path: * is any text within one segment, "
-        "and ** as a whole segment is any number of segments, or none.",
+        "and ** as a whole segment is any number of segments, or none. "
+        "Required and Optional rules also match other spellings that routers accept, such as another letter case.",
         min_length=1,
     )
     key: Literal["Required", "Optional", "Ignored"] = setting(
@@ -147,7 +148,11 @@ class PolicyDynamic(Model):
     max_response_bytes: Annotated[int, size("1", "16Mi")] = setting(
         "1Mi", "The largest response body that is stored. A larger one reaches the first caller, and retries get a 410."
     )
-    error_headers: ByHeader[HeaderValue] = setting({}, "Headers added to the gateway's own errors, such as for CORS.")
+    error_headers: ByHeader[HeaderValue] = setting(
+        {},
+        "Headers added to the gateway's own errors. They replace its own of the same name. "
+        "An empty Access-Control-Allow-Origin turns its CORS headers off.",
+    )
     documentation_url: LinkOrEmpty = setting(
         "", "A page that becomes the type and the Link header of the gateway's own errors."
     )

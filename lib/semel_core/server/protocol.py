@@ -335,6 +335,8 @@ class Protocol(HttpToolsProtocol):
                 self.pipeline.popleft()
         refusal = self._new_exchange("GET", "1.1", b"/", ReceivedHeaders([]), reuse=False)
         refusal.scope["raw_path"] = b""  # or the log would name a request that nobody made
+        if broken is not None and "problem_style" in broken.scope:
+            refusal.scope |= {name: broken.scope[name] for name in ("headers", "problem_style")}
         refusal.end_body()
         self._enqueue(refusal, _raising(problem))
 

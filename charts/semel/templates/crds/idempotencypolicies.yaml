@@ -169,7 +169,8 @@ spec:
                           rule: self.matches("^([A-Z][-A-Z]*)$")
                     paths:
                       description: 'Patterns for the normalised path: * is any text within one segment, and ** as a whole
-                        segment is any number of segments, or none. Default: ["/**"]. Dynamic: a change applies in place,
+                        segment is any number of segments, or none. Required and Optional rules also match other spellings
+                        that routers accept, such as another letter case. Default: ["/**"]. Dynamic: a change applies in place,
                         with no restart.'
                       type: array
                       minItems: 1
@@ -270,8 +271,8 @@ spec:
                     && [type(self) == int ? double(self) : quantity(self).asApproximateFloat()].all(n, n + 1.0 > 1.0 && n
                     <= 16777216.0)'
               errorHeaders:
-                description: 'Headers added to the gateway''s own errors, such as for CORS. Dynamic: a change applies in place,
-                  with no restart.'
+                description: 'Headers added to the gateway''s own errors. They replace its own of the same name. An empty
+                  Access-Control-Allow-Origin turns its CORS headers off. Dynamic: a change applies in place, with no restart.'
                 type: object
                 maxProperties: 32
                 additionalProperties:
