@@ -9,6 +9,7 @@ import msgspec
 from semel_core.retry_after import retry_after_seconds
 
 HOLDING_STATUSES = (429, 503)
+KEPT_REDIRECTS = (307, 308)  # a gateway replays these to a redrive too, since the request may have run where they lead
 # The codes with which a Semel gateway says that this key and this very request have run, and what they came to.
 RAN_CODES = ("caller-changed", "response-not-stored")
 
@@ -28,6 +29,11 @@ class Obstacle(Enum):
         "`semel sinks redrive {sink} {key}`, or `semel sinks resume {sink}` if it has stopped the sink. "
         "At the gateway, `semel keys release POLICY {key}` frees the key, and listing the status in the policy's "
         "releaseOnStatus frees every such failure; then redrive or resume"
+    )
+    STORED_REDIRECT = (
+        "The receiver's gateway has stored this redirect, and keeps the key for its Location. Point `url` there or "
+        "raise maxRedirectCount; if the app no longer redirects, `semel keys release POLICY {key}`. "
+        "Then `semel sinks redrive {sink} {key}`, or `semel sinks resume {sink}` if it has stopped the sink"
     )
     UNKNOWN_OUTCOME = (
         "The app may have acted, so its gateway refuses a redrive for as long as it keeps the key. "
@@ -82,9 +88,7 @@ def interpret(status: int, headers: dict[bytes, bytes], body: bytes, now: dateti
     """The meaning of a response that is not a 2xx. `sent_before` is false if the sink cannot have sent this key yet."""
     error = f"the receiver answered {status}"
     if headers.get(b"idempotent-replayed") == b"true":
-        return Answer(
-            Meaning.FINAL, f"{error}, a replay of its first answer", status, body, obstacle=Obstacle.STORED_FAILURE
-        )
+        return Answer(Meaning.FINAL, f"{error}, a replay of its first answer", status, body, obstacle=_stored(status))
     if problem := _gateway_problem(headers, body):
         # `caller-changed` may be about someone else's request, but a sink also meets it whenever its token, secret or
         # signature has changed between two attempts. The key is a digest of the sink's name and the message's id, and
@@ -102,13 +106,17 @@ def interpret(status: int, headers: dict[bytes, bytes], body: bytes, now: dateti
     return Answer(Meaning.FAILED, error, status, body, hold)
 
 
+def _stored(status: int) -> Obstacle:
+    return Obstacle.STORED_REDIRECT if status in KEPT_REDIRECTS else Obstacle.STORED_FAILURE
+
+
 def _obstacle(problem: GatewayProblem) -> Obstacle | None:
     if problem.code == "outcome-unknown":
         return Obstacle.UNKNOWN_OUTCOME
     if problem.code not in (*RAN_CODES, "key-reused"):
         return None
     if problem.original_status and not is_success(problem.original_status):
-        return Obstacle.STORED_FAILURE
+        return _stored(problem.original_status)
     if problem.code == "key-reused":
         return Obstacle.ANOTHER_REQUEST
     return Obstacle.ANOTHER_CALLER if problem.original_status else Obstacle.UNKNOWN_OUTCOME
