@@ -281,6 +281,19 @@ async def test_dead_letters_stay_duplicates_and_are_redriven_under_new_sequences
     assert (status.backlog_messages, status.dead_letters, status.acknowledged_through) == (6, 0, 6)
 
 
+async def test_a_repeated_redrive_or_resumption_keeps_its_number(queue):
+    await queue.publish("a")
+    leased = await queue.exchange(1)
+    for _ in range(2):
+        await queue.exchange(undelivered=[undelivered(leased.leases[0], Fate.DEAD_LETTER)])
+        await queue.client.call(queues.Redrive(queue.sink, [], progress=b"redrive 7"))
+        leased = await queue.exchange(1)
+        assert (leased.progress, leased.from_ready) == ([b"redrive 7"], 1)
+    for _ in range(2):
+        await queue.client.call(queues.Resume(queue.sink, asked_at=8))
+        assert (await queue.exchange()).clock.resumed_at == 8
+
+
 async def test_a_survey_finds_the_sinks_with_a_backlog(queue):
     await queue.publish("a")
     assert (await queue.client.call(queues.Survey(["default/idle", queue.sink]))).present == [False, True]
