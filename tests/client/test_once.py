@@ -181,7 +181,8 @@ def test_a_claim_whose_answer_is_lost_is_released_and_made_again(api):
 
 def test_calls_reuse_a_connection_but_a_forked_child_has_its_own():
     program = "import os; from semel import once; once('a').run(int); os.fork() and os.wait(); once('b').run(int)"
-    with Receiver(201) as store:
+    claimed = Reply(201, body=b'{"state":"claimed"}')
+    with Receiver(lambda request: claimed if request.path.endswith("/claim") else 204) as store:
         subprocess.run([sys.executable, "-c", program], env=os.environ | {"SEMEL_STORE_URL": store.url}, check=True)
     first, _, child, _, last, _ = (request.connection for request in store.requests)
     assert first == last != child

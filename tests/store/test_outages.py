@@ -1,6 +1,7 @@
 """The circuit breakers of the store and its client, and a store's URL that leads to something else."""
 
 import asyncio
+import json
 from contextlib import closing, contextmanager
 
 import httpx
@@ -8,6 +9,8 @@ import msgspec
 import pytest
 
 import semel
+from semel.config_folder import write_config
+from semel.manifests import load_manifests
 from semel_core.store import client as store_client
 from semel_core.store.client import StoreClient, StoreUnavailable
 from semel_core.store.queues import Inspect
@@ -17,7 +20,7 @@ from tests.cli import running
 from tests.gateway.conftest import app, gateway, link  # noqa: F401
 from tests.gateway.parts import refusal, replayed
 from tests.store.test_records import Owner
-from tests.support.processes import eventually, paused, redis_server, semel_service
+from tests.support.processes import eventually, paused, redis_server, semel_service, wait_until
 from tests.support.receiver import Reply
 from tests.support.topologies import Cluster
 
@@ -182,6 +185,19 @@ def test_commands_name_another_http_server(new_receiver, stranger):
     url = new_receiver(STRANGERS[stranger]).url
     for command in (["usage"], ["keys", "get", POLICY, "k"]):
         assert "not as Semel does" in running.refusal(running.semel(*command, "--store-url", url))
+
+
+def test_a_sink_service_before_another_http_server_refuses_publishes_and_lives(tmp_path, new_receiver):
+    stranger, config = new_receiver(STRANGERS["a page"]), tmp_path / "config"
+    resources = tmp_path / "resources.json"
+    sink = {"apiVersion": "semel.dev/v1alpha1", "kind": "HttpSink", "metadata": {"name": "orders"}}
+    resources.write_text(json.dumps(sink | {"spec": {"url": stranger.url}}))
+    write_config(config, load_manifests([resources]))
+    with semel_service(tmp_path, "sink", "--config", config / "sinks", "--store", stranger.url) as service:
+        answer = httpx.post(f"{service.url}/v1/namespaces/default/sinks/orders/messages", content=b"hello")
+        assert refusal(answer) == (503, "store-unavailable")
+        wait_until(lambda: "not as Semel's store does" in service.log())
+        assert (service.process.poll(), "Traceback" in service.log()) == (None, False)
 
 
 async def test_a_server_that_is_not_http_is_an_outage():

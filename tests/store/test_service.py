@@ -2,12 +2,14 @@
 
 import subprocess
 import sys
+import time
 
 import httpx
 import msgspec
 import pytest
 import redis as redis_py
 
+from semel_core.followed import RELOAD_SECONDS
 from semel_core.store.client import StoreClient, StoreUnavailable
 from semel_core.store.queues import Admission, Inspect
 from semel_core.store.records import Outcome
@@ -62,6 +64,18 @@ def test_a_token_opens_only_its_own_policy_and_keys_rotate(tmp_path, redis, name
         assert status(claim, own) == 200
         keys.write_text(NEW_KEY)
         wait_until(lambda: status(claim, own) == 401)
+
+
+def test_a_spoilt_key_file_is_reported_once_for_each_change(tmp_path, redis):
+    keys = tmp_path / "keys"
+    keys.write_text(OLD_KEY)
+    with semel_service(tmp_path, "store", "--redis", redis.url, "--root-key-file", keys) as store:
+        keys.unlink()
+        wait_until(lambda: "root_keys_rejected" in store.log())
+        time.sleep(2.5 * RELOAD_SECONDS)  # nothing shows a look that finds no change
+        assert store.log().count("root_keys_rejected") == 1
+        keys.write_text(OLD_KEY)
+        wait_until(lambda: "root_keys_loaded" in store.log())
 
 
 @pytest.mark.parametrize("body", [b"", b"\xc1", [["Inspect", "a/b"]] * 513])

@@ -78,7 +78,7 @@ class Backend:
         primaries = self._topology.primaries.values()
         await self._checks.round(primaries)
         self._memory_share = max((primary.memory_share for primary in primaries), default=0.0)
-        show_redis([primary.fault and str(primary.fault) for primary in primaries], self._memory_share)
+        show_redis([str(primary.fault) if primary.fault else None for primary in primaries], self._memory_share)
 
     async def watch(self) -> None:
         """A primary that turns out unfit from now on serves nothing until it is mended, and the others go on."""
