@@ -108,12 +108,17 @@ class _Certificate:
         connection.context = self._current
 
     async def follow(self) -> None:
+        rejected = ""
         while True:
             await asyncio.sleep(CERTIFICATE_RELOAD_SECONDS)
             try:
                 self._reload()
             except SemelError as error:
-                log.warning("certificate_rejected", error=str(error))
+                if str(error) != rejected:
+                    log.warning("certificate_rejected", error=str(error))
+                rejected = str(error)
+            else:
+                rejected = ""
 
     def _reload(self) -> None:
         try:

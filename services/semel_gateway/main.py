@@ -38,7 +38,7 @@ async def run(
 ) -> None:
     folder = PolicyFolder(config_dir)
     config = folder.current
-    token = Followed("store_token", lambda: _read_token(store_token_file, store_token))
+    token = Followed("store_token", lambda: _read_token(store_token_file, store_token), store_token_file)
     store = StoreClient(store_url, lambda: token.value)
     upstream = _upstream_pool(upstream_url, upstream_host)
     metrics = Metrics(config)

@@ -80,7 +80,7 @@ def acknowledged(post: Post, until: float, *, sink_may_be_new: bool = False) -> 
 def refusal(response: httpx.Response) -> Refused:
     try:
         problem = response.json()
-        code, detail = problem["code"], problem["detail"]
+        code, detail = str(problem["code"]), problem["detail"]
     except (ValueError, KeyError, TypeError):
         code, detail = "", response.text[:MAX_DETAIL_CHARACTERS]
     return REFUSALS.get(code, Refused)(response.status_code, code, detail)

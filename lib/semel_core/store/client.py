@@ -131,7 +131,7 @@ class StoreClient:
             results = _read_results(content, operations)
         except (ValueError, msgspec.DecodeError, RecursionError) as error:
             raise StoreUnavailable(f"{self._origin} answered, but not as Semel's store does: {error}") from error
-        if tries.resent:
+        if tries.doubtful:
             return [ResentVerdict(r.outcome, r.status, r.response) if type(r) is Verdict else r for r in results]
         return results
 

@@ -29,4 +29,7 @@ class Reports:
             raise StoreUnavailable(f"the store cannot be reached: {error}") from error
         if answer.status != 200:
             raise StoreUnavailable(f"the store answered {answer.status}: {content[:500].decode(errors='replace')}")
-        return msgspec.json.decode(content)
+        try:
+            return msgspec.json.decode(content, type=dict)
+        except msgspec.DecodeError as error:
+            raise StoreUnavailable(f"{self._pool.origin} answered, but not as Semel's store does: {error}") from error
