@@ -11,7 +11,7 @@ LOWEST_TESTS ?= tests/cli/test_demo.py tests/sink/test_credentials.py tests/gate
 	tests/gateway/test_quoted_keys.py tests/gateway/test_protection.py tests/gateway/test_jwt.py \
 	tests/gateway/test_sealing.py tests/cli/test_keys.py tests/sink/test_operations.py tests/console/test_pages.py
 
-.PHONY: help demo test test-install test-lowest test-browser test-alerts test-cluster test-faults faults lint bench docs pins redis
+.PHONY: help demo test test-install test-upgrade test-lowest test-browser test-alerts test-cluster test-faults faults lint bench docs pins redis
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "make %-13s %s\n", $$1, $$2}' Makefile
@@ -24,6 +24,9 @@ test: .venv/.dev redis ## Run the tests
 
 test-install: .venv/.dev redis ## Run the demo from a wheel and from a git URL, each in a new environment
 	$(BIN)/python -m pytest -n 2 tests/cli/installs.py
+
+test-upgrade: .venv/.dev redis ## Upgrade from the released version, and run the two side by side
+	$(BIN)/python -m pytest -n 2 --dist loadfile tests/upgrade
 
 test-lowest: .venv/.dev redis ## Test with each dependency at its lower bound; LOWEST_TESTS=tests runs all quick tests
 	$(BIN)/uv venv --quiet --clear --python 3.11 $(LOWEST)
