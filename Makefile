@@ -7,9 +7,9 @@ PIP_INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 COMPILE := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --custom-compile-command 'make pins'
 LOWEST := .venv/lowest
 LOWEST_INSTALL := $(BIN)/uv pip install --quiet --python $(LOWEST)
-LOWEST_TESTS ?= tests/cli/test_demo.py tests/sink/test_credentials.py tests/gateway/test_rules.py \
-	tests/gateway/test_quoted_keys.py tests/gateway/test_protection.py tests/gateway/test_jwt.py \
-	tests/gateway/test_sealing.py tests/cli/test_keys.py tests/sink/test_operations.py tests/console/test_pages.py
+LOWEST_TESTS ?= tests/cli/test_demo.py tests/cli/test_keys.py tests/console/test_pages.py \
+	$(patsubst %,tests/gateway/test_%.py,fingerprint jwt protection quoted_keys rules sealing) \
+	$(patsubst %,tests/sink/test_%.py,credentials operations recovery)
 
 .PHONY: help demo test test-install test-upgrade test-lowest test-browser test-alerts test-cluster test-faults faults lint bench docs pins redis
 
