@@ -24,6 +24,7 @@ from semel_core.tokens import Access, mint, parse_root_keys
 from semel_gateway.fingerprint import Fingerprinter, respell_json
 from semel_gateway.identity import Callers
 from semel_gateway.rules import Rules, normalise, parse_key
+from semel_gateway.sealing import Seal
 from semel_sink.answers import Answer, interpret
 from semel_sink.messages import LATEST_MS, make_row
 from semel_sink.redaction import redact
@@ -31,6 +32,7 @@ from semel_sink.redirects import NotFollowed, first_hop, next_hop
 from semel_sink.rows import BatchReader, read_message
 from semel_store.api import _parse as parse_batch
 from semel_store.backend.target import RedisOptions, parse_target
+from tests.gateway.parts import basic, jwt
 from tests.hostile.fuzzing import fuzz, mutated, mutated_text, reshaped
 from tests.sink.service import ROOT_KEY, ref
 from tests.support.resources import manifest, secret_manifest
@@ -114,7 +116,19 @@ def test_cookies_and_hosts(cookie, host, named):
     callers = Callers(validate(PolicyStatic, {"scope": {"cookies": named}}))
     fields = {b"cookie": cookie, b"host": host, b"x-forwarded-host": host}
     other = fields | {b"cookie": cookie + b"; session=other"}
-    assert pack(callers.identify(fields, None)) != pack(callers.identify(other, None))
+    assert pack(callers.identify(fields, "k", None).whole) != pack(callers.identify(other, "k", None).whole)
+
+
+@fuzz
+@given(
+    st.sampled_from([b"authorization", b"proxy-authorization", b"x-auth-token"]),
+    mutated(jwt(sub="ann").encode(), basic("ann").encode(), b'Digest username="ann", nc=1'),
+    mutated(b'By=spiffe://a;Hash=1;Subject="CN=a,O=b";URI=spiffe://b,Hash=2'),
+)
+def test_credentials(name, value, certificate):
+    callers, fields = Callers(PolicyStatic()), {name: value, b"x-forwarded-client-cert": certificate}
+    one, other = callers.identify(fields, "k", None), callers.identify(fields | {name: value + b"x"}, "k", None)
+    assert Seal("a/b", "k", one, None, b"").caller != Seal("a/b", "k", other, None, b"").caller
 
 
 def check_storable(submission):

@@ -52,7 +52,7 @@ class Meter:
             sample = await sample_policies(shard, keys, used_bytes=used, explained_bytes=explained)
         except BackendError as error:
             return ShardUsage(address=shard.address, error=str(error))
-        policies, limit = sample.policies, shard.max_bytes
+        policies, limit = sample.policies, int(info.get("maxmemory", 0)) or shard.max_bytes
         share = used / limit if limit else 0.0
         return ShardUsage(
             address=shard.address,
