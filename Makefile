@@ -5,6 +5,9 @@ SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 APT_INSTALL := $(SUDO) apt-get update -qq && $(SUDO) env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq
 PIP_INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 COMPILE := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --custom-compile-command 'make pins'
+# $(call UNPACK,PACKAGE,FOLDER,PROGRAM) takes a missing program from a Debian package. Installing it would start a server.
+UNPACK = command -v $3 >/dev/null || test -x $(BIN)/$3 || { $(SUDO) apt-get update -qq && cd .venv && \
+	apt-get download -qq $1 && dpkg-deb --fsys-tarfile $1_*.deb | tar -xO ./$2/$3 >bin/$3 && chmod +x bin/$3 && rm $1_*.deb; }
 LOWEST := .venv/lowest
 LOWEST_INSTALL := $(BIN)/uv pip install --quiet --python $(LOWEST)
 LOWEST_TESTS ?= tests/cli/test_demo.py tests/cli/test_keys.py tests/console/test_pages.py \
@@ -41,14 +44,12 @@ test-browser: .venv/.dev redis ## Test the console in headless Chromium; SCREENS
 	$(BIN)/python -m pytest tests/browser
 
 test-alerts: .venv/.dev ## Check and unit-test the alert rules with promtool; needs helm
-	@# Unpacked, because installing Debian's package would start a Prometheus.
-	@command -v promtool >/dev/null || test -x $(BIN)/promtool || { $(SUDO) apt-get update -qq && cd .venv && \
-		apt-get download -qq prometheus && dpkg-deb --fsys-tarfile prometheus_*.deb | \
-		tar -xO ./usr/bin/promtool >bin/promtool && chmod +x bin/promtool && rm prometheus_*.deb; }
+	@$(call UNPACK,prometheus,usr/bin,promtool)
 	PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/python -m pytest tests/alerts
 
 test-faults: .venv/.dev redis ## Run the slow tests, which drop traffic and kill processes
-	$(BIN)/python -m pytest -n 2 --timeout 600 tests/faults
+	@! command -v apt-get >/dev/null || $(call UNPACK,nginx,usr/sbin,nginx)
+	PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/python -m pytest -n 2 --timeout 600 tests/faults
 
 faults: .venv/.dev redis ## Check the guarantees under 1,000 injected faults; ARGS=--help lists the options
 	$(BIN)/python -m tests.faults.harness $(ARGS)
