@@ -64,10 +64,10 @@ lint: .venv/.dev ## Check style, types and imports
 	$(BIN)/lint-imports --no-cache
 
 bench: .venv/.dev redis ## Measure Semel beside its peers
-	$(BIN)/python -m tests.benchmarks $(ARGS)
+	$(BIN)/python -m benchmarks $(ARGS)
 
 docs: .venv/.dev ## Regenerate the CRDs and docs/reference from the models and the chart
-	$(BIN)/python -m tests.docs
+	$(BIN)/python -m tools.docgen
 
 pins: | $(BIN)/pip ## Regenerate requirements*.txt from pyproject.toml; UPGRADE=1 takes the newest versions
 	$(PIP_INSTALL) uv

@@ -4,14 +4,16 @@ import base64
 import secrets
 from datetime import UTC, datetime
 
+from semel_core.api.tokens import parse_root_keys
 from semel_core.errors import SemelError
-from semel_core.tokens import parse_root_keys
-from semel_operator import certificates, names, objects
-from semel_operator.certificates import BUNDLE_FIELD, CERTIFICATE_FIELD
-from semel_operator.desired import Wanted, encoded
+from semel_operator import names
+from semel_operator.injector import certificates
+from semel_operator.injector.certificates import BUNDLE_FIELD, CERTIFICATE_FIELD
 from semel_operator.kube import Kube
-from semel_operator.objects import Json, Kind, Stored
-from semel_operator.writer import NameTaken, write
+from semel_operator.reconcile import objects
+from semel_operator.reconcile.desired import Wanted, encoded
+from semel_operator.reconcile.objects import Json, Kind, Stored
+from semel_operator.reconcile.writer import NameTaken, write
 
 RANDOM_BYTES = 32
 

@@ -10,7 +10,7 @@ from kubernetes import client, config
 
 from semel_core.errors import SemelError
 from semel_operator import metrics
-from semel_operator.objects import Json, Kind
+from semel_operator.reconcile.objects import Json, Kind
 
 REQUEST_SECONDS = 30  # for a page of a list from a busy API server
 PAGE_OBJECTS = 250  # bounds what is in memory before it is cut down to what the operator needs

@@ -8,17 +8,17 @@ from typing import TypeVar
 import httpx
 
 from semel_core.errors import SemelError
+from semel_core.runtime.tasks import beside, task_group
 from semel_core.server import serve_admin
-from semel_core.tasks import beside, task_group
 from semel_operator.bootstrap import Bootstrap
 from semel_operator.kube import Kube, log_in
 from semel_operator.loops import failed, longer, repeat
-from semel_operator.objects import Json
-from semel_operator.observe import READ_SECONDS, Fleet
-from semel_operator.reconcile import Installation, Reconciler
-from semel_operator.report import Queues, Reporter
-from semel_operator.view import View
-from semel_operator.watch import watch
+from semel_operator.reconcile.objects import Json
+from semel_operator.reconcile.observe import READ_SECONDS, Fleet
+from semel_operator.reconcile.reconciler import Installation, Reconciler
+from semel_operator.reconcile.report import Queues, Reporter
+from semel_operator.reconcile.view import View
+from semel_operator.reconcile.watch import watch
 
 CHORE_CALLS = 2
 TOUCH_CALLS = 8

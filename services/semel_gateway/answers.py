@@ -6,10 +6,10 @@ import time
 
 from msgspec import Struct
 
-from semel_core.asgi import Header
+from semel_core.api.asgi import Header
+from semel_core.api.problems import RETRY_AFTER_SECONDS, Problem
 from semel_core.http import Response
 from semel_core.http.sockets import reset
-from semel_core.problems import RETRY_AFTER_SECONDS, Problem
 from semel_core.server import BodyBudget, Exchange
 from semel_gateway.streams import Relay
 

@@ -1,9 +1,9 @@
 """The gateway as an ASGI app: the rules send each request one of two ways."""
 
-from semel_core.asgi import Receive, Scope, Send
+from semel_core.api.asgi import Receive, Scope, Send
+from semel_core.api.problems import Problem, ProblemStyle
 from semel_core.config import PolicyConfig
 from semel_core.http import Pool
-from semel_core.problems import Problem, ProblemStyle
 from semel_core.server import shed_if_overloaded
 from semel_gateway import refusals
 from semel_gateway.cors import ErrorHeaders

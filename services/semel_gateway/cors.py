@@ -10,7 +10,7 @@ A replay is the app's own response, so it keeps the grant that the app gave it, 
 import re
 from collections.abc import Mapping
 
-from semel_core.asgi import Header, Scope
+from semel_core.api.asgi import Header, Scope
 
 _ALLOW_ORIGIN = b"access-control-allow-origin"
 _EXPOSE = b"access-control-expose-headers"

@@ -17,7 +17,7 @@ from itertools import accumulate
 
 import msgspec
 
-from semel_core.asgi import Header
+from semel_core.api.asgi import Header
 from semel_gateway.rules import OVERRIDE_HEADERS
 
 MAX_JSON_BYTES = 2**20  # parsing holds the interpreter's lock, and takes many times the text's memory

@@ -7,11 +7,11 @@ import structlog
 
 from semel_core.config import PolicyFolder
 from semel_core.errors import SemelError
-from semel_core.followed import Followed
 from semel_core.http import Pool, split_url
+from semel_core.runtime.reloading_value import Followed
+from semel_core.runtime.tasks import beside
 from semel_core.server import Listen, serve
 from semel_core.store.client import StoreClient
-from semel_core.tasks import beside
 from semel_gateway.app import Gateway
 from semel_gateway.claims import Claims
 from semel_gateway.metrics import Metrics

@@ -1,9 +1,9 @@
 """What the gateway changes in the requests and responses that cross it."""
 
-from semel_core.asgi import Header, Scope
+from semel_core.api.asgi import Header, Scope
+from semel_core.api.problems import Problem
 from semel_core.http import HOP_BY_HOP
 from semel_core.http.headers import ReceivedHeaders
-from semel_core.problems import Problem
 from semel_core.store.records import MAX_REDRIVE
 
 REDRIVE = b"idempotency-redrive"

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import structlog
 
-from semel_core.asgi import Header
+from semel_core.api.asgi import Header
 from semel_core.config import PolicyConfig
 from semel_core.http import NotSent, OutcomeUnknown, Pool
 from semel_core.http.headers import read_framing

@@ -1,6 +1,6 @@
 """The gateway's own answers. They name no internal address: the log has the cause."""
 
-from semel_core.problems import RETRY_AFTER_SECONDS, Problem
+from semel_core.api.problems import RETRY_AFTER_SECONDS, Problem
 from semel_core.store.records import Outcome, Verdict
 
 MAX_LOGGED_NAME_BYTES = 1024  # of all the names together; a client may send 64 KiB

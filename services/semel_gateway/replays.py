@@ -6,7 +6,7 @@ from functools import lru_cache
 from urllib.parse import urljoin, urlsplit
 from zlib import crc32
 
-from semel_core.asgi import Header
+from semel_core.api.asgi import Header
 from semel_core.http.headers import NameCache
 from semel_core.store.records import REDIRECT_STATUSES
 from semel_gateway.messages import Request

@@ -9,8 +9,8 @@ from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 from urllib.parse import unquote_to_bytes
 
-from semel_core.limits import MAX_KEY_CHARACTERS
-from semel_core.problems import Problem
+from semel_core.api.limits import MAX_KEY_CHARACTERS
+from semel_core.api.problems import Problem
 
 if TYPE_CHECKING:
     from semel_core.resources.policy import Rule

@@ -26,7 +26,7 @@ import msgspec
 from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
-from semel_core.asgi import Header
+from semel_core.api.asgi import Header
 from semel_core.store.keys import key_digest
 from semel_core.store.resolved import BODILESS_STATUSES, unpack_resolved
 from semel_gateway.identity import Caller

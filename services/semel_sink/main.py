@@ -5,16 +5,16 @@ from pathlib import Path
 
 import structlog
 
+from semel_core.api.tokens import Access
 from semel_core.config.sinks import SinkFolder
+from semel_core.runtime.tasks import beside, task_group
 from semel_core.server import Listen, serve
 from semel_core.store.client import StoreClient
-from semel_core.tasks import beside, task_group
-from semel_core.tokens import Access
-from semel_sink.addresses import AddressGuard
-from semel_sink.api import Api
-from semel_sink.console import new_token, sign_in_link, with_console
+from semel_sink.api.app import Api
+from semel_sink.console.app import new_token, sign_in_link, with_console
 from semel_sink.console.reports import Reports
-from semel_sink.supervisor import Supervisor
+from semel_sink.delivery.addresses import AddressGuard
+from semel_sink.delivery.supervisor import Supervisor
 
 log = structlog.get_logger()
 

@@ -6,7 +6,7 @@ from datetime import datetime
 
 import msgspec
 
-from semel_core.asgi import Header
+from semel_core.api.asgi import Header
 from semel_core.errors import SemelError
 from semel_core.store.queues import Row
 

@@ -3,7 +3,7 @@
 from prometheus_client import Counter
 
 from semel_core.store.wire import Failure, Result
-from semel_store.backend import BackendError
+from semel_store.backend.backend import BackendError
 
 FAILURES = Counter("semel_store_operation_failures", "Operations that Redis did not confirm.")
 

@@ -3,12 +3,12 @@
 import asyncio
 from pathlib import Path
 
+from semel_core.api.tokens import Access
+from semel_core.runtime.tasks import beside
 from semel_core.server import Listen, serve
-from semel_core.tasks import beside
-from semel_core.tokens import Access
-from semel_store.api import Api
-from semel_store.backend import Backend, RedisOptions
-from semel_store.batches import Store
+from semel_store.api.app import Api
+from semel_store.api.batches import Store
+from semel_store.backend.backend import Backend, RedisOptions
 
 
 async def run(

@@ -1,8 +1,8 @@
 import sys
 
 from click.testing import CliRunner
+from semel_cli.demo.__main__ import app
 
-from semel.demo.__main__ import app
 from semel_core.resources.objects import HttpSink, IdempotencyPolicy
 from semel_core.resources.refusals import validate
 from semel_operator import names
@@ -21,7 +21,9 @@ def test_the_resources_are_valid_and_the_pods_use_them():
     ]
     for pod in pods(objects).values():
         (container,) = pod["containers"]
-        assert parsed(app, container, ["python", "-m", "semel.demo"])["port"] == container["ports"][0]["containerPort"]
+        assert (
+            parsed(app, container, ["python", "-m", "semel_cli.demo"])["port"] == container["ports"][0]["containerPort"]
+        )
 
 
 def test_the_client_shows_a_replay_and_a_retried_webhook(tmp_path, store, name):
@@ -34,7 +36,7 @@ def test_the_client_shows_a_replay_and_a_retried_webhook(tmp_path, store, name):
     policy = write_policy(tmp_path, name, {})
     sinks = write_sink(tmp_path, name, {"url": receiver, "retry": {"initialDelay": "100ms"}})
     with (
-        Server([sys.executable, "-m", "semel.demo", "serve", "--port", port], port, tmp_path),
+        Server([sys.executable, "-m", "semel_cli.demo", "serve", "--port", port], port, tmp_path),
         semel_service(tmp_path, "gateway", "--config", policy, "--store", store.url, "--upstream", url) as gateway,
         semel_service(tmp_path, "sink", "--config", sinks, "--store", store.url) as sink,
     ):

@@ -5,9 +5,9 @@ import subprocess
 import pytest
 import redis
 
-from semel.cli import app
+from semel_cli.main import app
 from semel_operator import names
-from semel_sink.worker import DRAIN_SECONDS, LAST_REPORT_SECONDS
+from semel_sink.delivery.worker import DRAIN_SECONDS, LAST_REPORT_SECONDS
 from tests.charts.helm import NAMESPACE, of_kind, parsed, pods, render, template
 from tests.support.processes import free_port, listening, wait_until
 

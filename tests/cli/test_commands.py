@@ -3,10 +3,10 @@ import signal
 
 import pytest
 
-from semel.cli import app
+from semel_cli.main import app
+from semel_core.api.tokens import Access
 from semel_core.config import PolicyFolder
 from semel_core.config.sinks import SinkFolder
-from semel_core.tokens import Access
 from tests.cli.running import SEMEL, imported, refusal, semel
 from tests.cli.test_manifests import CLEAN, POLICY, SECRET, SINK
 from tests.support.processes import Server, free_port

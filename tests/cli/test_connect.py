@@ -10,7 +10,7 @@ from pathlib import Path
 import httpx
 import pytest
 
-from semel_core.tokens import ADMIN, mint
+from semel_core.api.tokens import ADMIN, mint
 from tests.cli.running import SEMEL, semel
 from tests.support.processes import WAIT_SECONDS, listening, wait_until
 from tests.support.transcripts import Terminal

@@ -17,8 +17,8 @@ def test_the_demo_shows_its_scenes_and_leaves_nothing_behind(scratch):
 
 def test_the_demo_fails_when_the_app_charges_twice():
     sabotage = """
-from semel.cli import main
-from semel.demo.story import Story
+from semel_cli.main import main
+from semel_cli.demo.story import Story
 
 charge = Story._charge
 Story._charge = lambda story, url, *order, **amount: charge(story, story.shop_url, *order, **amount)

@@ -11,7 +11,7 @@ import httpx
 import pytest
 import yaml
 
-from semel.local.source import choose_policy
+from semel_cli.dev.source import choose_policy
 from semel_core.errors import SemelError
 from semel_core.resources.objects import IdempotencyPolicy
 from tests.cli.running import SEMEL, refusal, semel

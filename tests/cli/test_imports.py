@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from semel.imports import hidden
+from semel_cli.imports import hidden
 from tests.cli.running import imported, semel
 
 

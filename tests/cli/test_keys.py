@@ -10,13 +10,13 @@ import pytest
 from click.testing import CliRunner
 
 import semel
-from semel.cli import app
-from semel.terminal import Failure, Status
+from semel_cli.main import app
+from semel_cli.terminal import Failure, Status
+from semel_core.api.tokens import ADMIN, mint
 from semel_core.store import records
 from semel_core.store.keys import key_digest
 from semel_core.store.resolved import MAX_RESOLVED_BYTES
 from semel_core.store.wire import BATCH_PATH
-from semel_core.tokens import ADMIN, mint
 from tests.cli import running
 from tests.sink.service import ROOT_KEY, problem
 from tests.support.processes import semel_service, wait_until

@@ -3,8 +3,8 @@ import json
 import pytest
 import yaml
 
-from semel.documents import MAX_FILE_BYTES
-from semel.manifests import load_manifests
+from semel_cli.manifests.documents import MAX_FILE_BYTES
+from semel_cli.manifests.loading import load_manifests
 from semel_core.errors import SemelError
 
 SINK = """\

@@ -9,8 +9,8 @@ from contextlib import suppress
 
 import pytest
 
-from semel.sending import rows as row_reader
-from semel.sending.rows import MAX_ROW_CHARACTERS, BadRow, read_rows
+from semel_cli.send import rows as row_reader
+from semel_cli.send.rows import MAX_ROW_CHARACTERS, BadRow, read_rows
 from tests.cli.running import SEMEL, imported, refusal, semel
 from tests.sink.service import QUICK, Service, Sink
 from tests.support.processes import free_port

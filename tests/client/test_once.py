@@ -12,9 +12,9 @@ import pytest
 
 import semel
 from semel import once
+from semel_core.api.tokens import ADMIN, mint, policy_subject, sink_subject
 from semel_core.store import records
 from semel_core.store.client import StoreClient
-from semel_core.tokens import ADMIN, mint, policy_subject, sink_subject
 from semel_gateway.identity import Caller
 from semel_gateway.sealing import Seal
 from tests.sink.service import ROOT_KEY, problem

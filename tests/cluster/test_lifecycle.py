@@ -76,7 +76,7 @@ def test_the_demo_chart_does_what_its_notes_say(semel):
         shown = kube.run("bash", "-ec", commands).stdout
         assert shown.count("Times that the shop has charged order-1: 1") == 2
         assert "Idempotent-Replayed: true" in shown
-        attempts = ("exec", "-n", "semel-demo", "deploy/receiver", "--", "python", "-m", "semel.demo", "attempts")
+        attempts = ("exec", "-n", "semel-demo", "deploy/receiver", "--", "python", "-m", "semel_cli.demo", "attempts")
         kube.until(lambda: kube.kubectl(*attempts).stdout.count("  200  ") == 2)
     finally:
         kube.request("DELETE", kube.path_of("namespaces", None, "semel-demo"))

@@ -4,9 +4,9 @@ from contextlib import closing
 import httpx
 import pytest
 
-from semel_core.tokens import ADMIN, mint, sink_subject
+from semel_core.api.tokens import ADMIN, mint, sink_subject
 from semel_sink.console import sessions
-from semel_sink.console.door import COOKIE
+from semel_sink.console.auth_middleware import COOKIE
 from tests.console.visitor import ADMIN_TOKEN, Page, Visitor
 from tests.sink.service import ROOT_KEY, Service
 from tests.support.processes import semel_service, wait_until

@@ -3,7 +3,7 @@
 import httpx
 import pytest
 
-from semel_core.browsers import is_from_page
+from semel_core.api.browsers import is_from_page
 from tests.sink.service import problem
 
 BROWSER = {"user-agent": "Mozilla/5.0", "accept-language": "en"}

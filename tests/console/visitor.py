@@ -5,7 +5,7 @@ from html.parser import HTMLParser
 
 import httpx
 
-from semel_core.tokens import ADMIN, mint
+from semel_core.api.tokens import ADMIN, mint
 from tests.sink.service import ROOT_KEY
 
 ADMIN_TOKEN = mint(ROOT_KEY, ADMIN)

@@ -1,6 +1,6 @@
 import asyncio
 
-from semel_core.batching import Batcher
+from semel_core.runtime.batching import Batcher
 
 
 class Peer:

@@ -6,8 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 import semel_core
-from semel_core import checked
-from semel_core.config import PolicyFolder
+from semel_core.config import PolicyFolder, checked
 from semel_core.errors import SemelError
 from semel_core.resources.fields import Model
 from semel_core.resources.policy import PolicyDynamic, PolicySpec, PolicyStatic

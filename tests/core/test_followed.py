@@ -2,8 +2,8 @@ import asyncio
 
 from structlog.testing import capture_logs
 
-from semel_core import followed
-from semel_core.tokens import read_root_keys
+from semel_core.api.tokens import read_root_keys
+from semel_core.runtime import reloading_value as followed
 from tests.support.processes import eventually
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from semel_core.readable import duration, size
+from semel_core.formatting import duration, size
 
 
 @pytest.mark.parametrize(

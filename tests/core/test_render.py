@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from semel_core.render import holds_secrets, render_policy, render_sink, static_digest
+from semel_core.config.render import holds_secrets, render_policy, render_sink, static_digest
 from semel_core.resources.objects import HttpSink, IdempotencyPolicy, Secret
 from semel_core.resources.refusals import InvalidResource, validate
 from tests.support.resource_cases import OAUTH2, REF

@@ -7,7 +7,7 @@ from itertools import dropwhile, groupby
 
 import click
 
-from semel.cli import app
+from semel_cli.main import app
 
 HERE_DOCUMENT = re.compile(
     r"<<-?\s*['\"]?(?P<end>\w+)['\"]?(?P<rest>.*\n)(?P<text>(?:.*\n)*?)\s*(?P=end)$", re.MULTILINE

@@ -4,7 +4,7 @@ import re
 import click
 import pytest
 
-from semel.cli import app
+from semel_cli.main import app
 from tests.docs.pages import SHELLS, blocks, each_page, inline_code
 from tests.docs.shell import semel_commands, usage_error
 

@@ -1,10 +1,10 @@
 import pytest
 
-from semel_operator.crd_schema import spec_schema
-from semel_operator.crds import KINDS, POLICY, SINK
-from tests.docs.field_reference import page
-from tests.docs.generated import generated_files
+from semel_operator.crds.schema import spec_schema
+from semel_operator.crds.templates import KINDS, POLICY, SINK
 from tests.docs.pages import ROOT
+from tools.docgen.field_reference import page
+from tools.docgen.generated import generated_files
 
 
 def paths_below(schema, prefix=""):

@@ -1,7 +1,7 @@
 import pytest
 import yaml
 
-from semel.documents import Loader
+from semel_cli.manifests.documents import Loader
 from semel_core.resources.objects import HttpSink, IdempotencyPolicy
 from semel_core.resources.policy import PolicySpec
 from semel_core.resources.refusals import InvalidResource, validate

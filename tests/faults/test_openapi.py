@@ -4,7 +4,7 @@ import pytest
 import schemathesis
 from hypothesis import HealthCheck, given, settings
 
-from semel_core.tokens import ADMIN, mint
+from semel_core.api.tokens import ADMIN, mint
 from tests.hostile.services import guarded
 from tests.sink.service import ROOT_KEY
 

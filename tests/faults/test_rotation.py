@@ -8,8 +8,8 @@ from contextlib import ExitStack
 import httpx
 import pytest
 
-from semel.config_folder import write_file
-from semel_core.tokens import mint
+from semel_cli.manifests.config_folder import write_file
+from semel_core.api.tokens import mint
 from tests.sink.service import ROOT_KEY as OLD
 from tests.sink.service import Service, Sink
 from tests.support.processes import semel_service, wait_until

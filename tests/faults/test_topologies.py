@@ -10,14 +10,14 @@ from redis import RedisCluster
 from redis.crc import key_slot
 
 from semel_core.errors import SemelError
+from semel_core.runtime.tasks import task_group
 from semel_core.store.client import StoreClient, StoreUnavailable
 from semel_core.store.queues import Admission, Survey
 from semel_core.store.records import Complete, Outcome, Verdict
 from semel_core.store.wire import Failure
-from semel_core.tasks import task_group
-from semel_store.backend import Backend, RedisOptions
-from semel_store.keys import queue_keys
+from semel_store.backend.backend import Backend, RedisOptions
 from semel_store.records.operations import record_keys
+from semel_store.sink_keys import queue_keys
 from tests.store.conftest import client, queue  # noqa: F401
 from tests.store.queue import Queue, row
 from tests.store.test_catalog import (  # noqa: F401

@@ -12,8 +12,8 @@ from semel_core.http import NotSent, OutcomeUnknown
 from semel_core.http.headers import ReceivedHeaders
 from semel_core.store.records import AnyRecordOperation
 from semel_core.store.wire import Failure
-from semel_store import recovery
 from semel_store.records import operations as records
+from semel_store.recovery import operations as recovery
 
 EPOCH_MS = 4 * 10**12  # so far ahead that Redis itself expires nothing
 LONGEST_STALL_SECONDS = 8

@@ -7,8 +7,8 @@ import time
 import pytest
 from redis import Redis
 
+from semel_core.api.tokens import mint, policy_subject
 from semel_core.store import client as store_client
-from semel_core.tokens import mint, policy_subject
 from semel_gateway import claims
 from tests.gateway.conftest import Client
 from tests.gateway.parts import http_response, refusal, replayed

@@ -11,16 +11,16 @@ from unittest.mock import Mock
 
 import redis as redis_py
 
+from semel_core.api.problems import Problem
 from semel_core.http import NotSent, OutcomeUnknown
 from semel_core.http.headers import ReceivedHeaders
-from semel_core.problems import Problem
 from semel_core.resources.policy import PolicyDynamic, PolicyStatic
 from semel_core.store.client import StoreClient
 from semel_core.store.recovery import FreeKey, GetKey, ResolveKey, Settlement
 from semel_gateway import claims, protect
 from semel_gateway.messages import Request
 from semel_gateway.metrics import Metrics
-from semel_store import recovery
+from semel_store.recovery import operations as recovery
 from tests.gateway.parts import basic, jwt
 from tests.gateway.simulation import (
     EPOCH_MS,

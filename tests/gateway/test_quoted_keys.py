@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from semel_core.limits import MAX_KEY_CHARACTERS
-from semel_core.problems import Problem
+from semel_core.api.limits import MAX_KEY_CHARACTERS
+from semel_core.api.problems import Problem
 from semel_gateway.rules import parse_key
 
 CASES = Path(__file__).parents[3] / "shared/data/structured-field-tests"

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from semel_core.problems import Problem
+from semel_core.api.problems import Problem
 from semel_core.resources.policy import Rule
 from semel_gateway.rules import Rules, normalise, parse_key
 from tests.gateway.parts import refusal, replayed

@@ -6,14 +6,14 @@ from types import SimpleNamespace
 import pytest
 from prometheus_client import REGISTRY
 
-from semel_core.problems import Problem
+from semel_core.api.problems import Problem
 from semel_core.server.timeouts import Timeouts
 from semel_core.store.queues import Clock, Leased
 from semel_core.store.records import Complete
 from semel_gateway.answers import Answers
 from semel_gateway.claims import ENDING_OVERHEAD_BYTES, Claims
 from semel_gateway.metrics import Metrics
-from semel_sink.deliveries import Deliveries, Memory
+from semel_sink.delivery.deliveries import Deliveries, Memory
 from tests.core.server.clients import GET, post
 from tests.core.server.conftest import service as service
 from tests.support.processes import eventually

@@ -6,15 +6,15 @@ import secrets
 import msgspec
 import pytest
 
-from semel.documents import read_documents
+from semel_cli.manifests.documents import read_documents
+from semel_core.api.tokens import ADMIN, mint, parse_root_keys
 from semel_core.errors import SemelError
 from semel_core.resources.objects import HttpSink, IdempotencyPolicy
 from semel_core.resources.refusals import InvalidResource, validate
 from semel_core.store import records
 from semel_core.store.wire import BATCH_PATH
-from semel_core.tokens import ADMIN, mint, parse_root_keys
 from semel_gateway.fingerprint import Fingerprinter
-from semel_operator.webhook import _app as injector_app
+from semel_operator.injector.webhook import _app as injector_app
 from tests.core.server.clients import GET, post
 from tests.core.server.conftest import service as service
 from tests.core.server.test_requests import with_headers

@@ -10,27 +10,27 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
-from semel.manifests import load_manifests
+from semel_cli.manifests.loading import load_manifests
+from semel_core.api.problems import Problem
+from semel_core.api.tokens import Access, mint, parse_root_keys
 from semel_core.errors import SemelError
 from semel_core.http import split_url
-from semel_core.problems import Problem
+from semel_core.http.retry_after import MAX_HOLD_SECONDS
 from semel_core.resources import units
 from semel_core.resources.policy import PolicyStatic, Rule
 from semel_core.resources.refusals import InvalidResource, validate
-from semel_core.retry_after import MAX_HOLD_SECONDS
 from semel_core.store import queues, records
 from semel_core.store.wire import Failure, Operation
-from semel_core.tokens import Access, mint, parse_root_keys
 from semel_gateway.fingerprint import Fingerprinter, respell_json
 from semel_gateway.identity import Callers
 from semel_gateway.rules import Rules, normalise, parse_key
 from semel_gateway.sealing import Seal
-from semel_sink.answers import Answer, interpret
+from semel_sink.api.rows import BatchReader, read_message
+from semel_sink.delivery.answers import Answer, interpret
+from semel_sink.delivery.redaction import redact
+from semel_sink.delivery.redirects import NotFollowed, first_hop, next_hop
 from semel_sink.messages import LATEST_MS, make_row
-from semel_sink.redaction import redact
-from semel_sink.redirects import NotFollowed, first_hop, next_hop
-from semel_sink.rows import BatchReader, read_message
-from semel_store.api import _parse as parse_batch
+from semel_store.api.app import _parse as parse_batch
 from semel_store.backend.target import RedisOptions, parse_target
 from tests.gateway.parts import basic, jwt
 from tests.hostile.fuzzing import fuzz, mutated, mutated_text, reshaped

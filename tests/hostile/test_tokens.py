@@ -2,9 +2,9 @@
 
 import msgspec
 
+from semel_core.api.tokens import ADMIN, mint
 from semel_core.store import queues, records, recovery
 from semel_core.store.wire import BATCH_PATH
-from semel_core.tokens import ADMIN, mint
 from tests.sink.service import ROOT_KEY, problem
 
 

@@ -9,8 +9,8 @@ from contextlib import suppress
 from hypothesis import given
 
 from semel_core.http import OutcomeUnknown
-from semel_operator.injection import Sidecar, inject
-from semel_operator.webhook import _app as injector_app
+from semel_operator.injector.patch import Sidecar, inject
+from semel_operator.injector.webhook import _app as injector_app
 from tests.core.http.conftest import peers as peers
 from tests.core.http.peers import OK, fetch
 from tests.core.http.test_responses import WHOLE

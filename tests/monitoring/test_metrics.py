@@ -7,7 +7,7 @@ import httpx
 import pytest
 from redis import Redis
 
-from semel_operator.certificates import BACKDATE, LIFETIME
+from semel_operator.injector.certificates import BACKDATE, LIFETIME
 from tests.charts.helm import ROOT
 from tests.monitoring.files import DASHBOARD, RULES, dashboard_queries
 from tests.monitoring.system import samples, value

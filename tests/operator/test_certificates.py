@@ -4,7 +4,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from semel_operator.certificates import LIFETIME, MAX_EARLIER_AUTHORITIES, RENEW_BEFORE, renewed
+from semel_operator.injector.certificates import LIFETIME, MAX_EARLIER_AUTHORITIES, RENEW_BEFORE, renewed
 
 NOW = datetime.now(UTC)
 DUE = LIFETIME - RENEW_BEFORE + timedelta(minutes=1)

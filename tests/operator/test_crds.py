@@ -3,8 +3,8 @@
 import pytest
 
 from semel_core.resources.fields import RULES, Model
-from semel_operator.crd_rules import CONFLICTS
-from semel_operator.crds import KINDS, definition, files
+from semel_operator.crds.rules import CONFLICTS
+from semel_operator.crds.templates import KINDS, definition, files
 
 
 def spec_of(kind):

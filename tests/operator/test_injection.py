@@ -3,7 +3,7 @@ import copy
 import jsonpatch
 import pytest
 
-from semel_operator.injection import Refusal, Sidecar, inject
+from semel_operator.injector.patch import Refusal, Sidecar, inject
 
 HTTP = {"name": "http", "containerPort": 8000}
 METRICS = {"name": "metrics", "containerPort": 9000}

@@ -3,8 +3,8 @@ import subprocess
 import sys
 from contextlib import contextmanager
 
-from semel_core import tokens
-from semel_operator.desired import encoded
+from semel_core.api import tokens
+from semel_operator.reconcile.desired import encoded
 from tests.operator.api_server import ApiServer
 from tests.operator.test_desired import SECRET_HEADER
 from tests.support.processes import wait_until

@@ -2,9 +2,9 @@ from dataclasses import replace
 
 import pytest
 
-from semel_operator import desired, objects, status
-from semel_operator.objects import Resource, Service
-from semel_operator.status import Sighting
+from semel_operator.reconcile import desired, objects, status
+from semel_operator.reconcile.objects import Resource, Service
+from semel_operator.reconcile.status import Sighting
 from tests.operator.test_desired import plan, sink
 
 POLICY = desired.plan_policy(Resource("shop", "pay", "uid", objects.POLICY, 2, "2026-01-01T00:00:00Z", {}, {}))

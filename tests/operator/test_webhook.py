@@ -12,8 +12,8 @@ from socket import AF_INET, AF_INET6
 import httpx
 import pytest
 
-from semel_operator.certificates import renewed
-from semel_operator.injection import CONFIG_PATH, TOKEN_FIELD, TOKEN_PATH
+from semel_operator.injector.certificates import renewed
+from semel_operator.injector.patch import CONFIG_PATH, TOKEN_FIELD, TOKEN_PATH
 from tests.operator.test_injection import HTTP, gateway, injected, patch_for, pod
 from tests.support.processes import Server, free_port, semel_service, wait_until
 

@@ -6,7 +6,7 @@ import ssl
 import httpx
 from prometheus_client.parser import text_string_to_metric_families
 
-from semel_core.tokens import mint, sink_subject
+from semel_core.api.tokens import mint, sink_subject
 from tests.support.processes import semel_service, wait_until
 from tests.support.resources import remove_sink, write_sink
 

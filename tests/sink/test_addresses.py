@@ -5,10 +5,10 @@ import asyncio
 import pytest
 
 from semel_core.config.sinks import SinkFolder
-from semel_sink.addresses import AddressGuard
+from semel_sink.delivery.addresses import AddressGuard
+from semel_sink.delivery.receiver import Receiver
 from semel_sink.messages import Envelope
 from semel_sink.metrics import SinkMetrics
-from semel_sink.receiver import Receiver
 from tests.sink.service import ref
 from tests.support.resources import write_sink
 

@@ -9,7 +9,7 @@ from contextlib import suppress
 
 import pytest
 
-from semel_core.tokens import ADMIN, mint
+from semel_core.api.tokens import ADMIN, mint
 from tests.cli.running import SEMEL, semel
 from tests.sink.service import ASLEEP, ROOT_KEY
 from tests.support.processes import free_port

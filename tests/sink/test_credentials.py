@@ -12,11 +12,11 @@ from standardwebhooks import Webhook
 
 from semel_core.config.sinks import SinkFolder
 from semel_core.errors import SemelError
-from semel_sink.addresses import AddressGuard
-from semel_sink.credentials import Credentials
+from semel_sink.delivery.addresses import AddressGuard
+from semel_sink.delivery.credentials import Credentials
+from semel_sink.delivery.receiver import Receiver
 from semel_sink.messages import Envelope
 from semel_sink.metrics import SinkMetrics
-from semel_sink.receiver import Receiver
 from tests.sink.service import ONE_TRY, ref, server_tls, trusting
 from tests.support.receiver import Reply
 from tests.support.resources import write_sink

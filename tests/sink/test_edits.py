@@ -2,8 +2,8 @@
 
 import threading
 
-from semel_core.config_format import DYNAMIC_FILE
-from semel_core.render import sink_file
+from semel_core.config.format import DYNAMIC_FILE
+from semel_core.config.render import sink_file
 from tests.sink.service import ASLEEP, QUICK, problem
 from tests.support.processes import wait_until
 from tests.support.receiver import Reply

@@ -3,8 +3,8 @@
 from datetime import UTC, datetime
 
 from semel_core.store.queues import Row
+from semel_sink.delivery.retry import Attempt, Progress, decode_progress, encode_progress
 from semel_sink.messages import Envelope, Submission, encode_envelope, make_row, open_envelope
-from semel_sink.retry import Attempt, Progress, decode_progress, encode_progress
 
 ENVELOPE = b"\x93\xc4\x02\x00\xff\xc4\x08text/csv\xc4\x05trace"
 PROGRESS = (

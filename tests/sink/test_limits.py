@@ -2,7 +2,7 @@
 
 import threading
 
-from semel_sink.limits import MIN_EXCHANGE_MESSAGES
+from semel_sink.delivery.limits import MIN_EXCHANGE_MESSAGES
 from tests.sink.service import ASLEEP
 from tests.support.receiver import Reply
 

@@ -8,7 +8,7 @@ import msgspec
 import pytest
 
 import semel
-from semel_core.tokens import ADMIN, mint
+from semel_core.api.tokens import ADMIN, mint
 from semel_sink.messages import Envelope, encode_envelope
 from tests.cli.running import semel as run_semel
 from tests.sink.service import ONE_TRY, ROOT_KEY, problem, ref

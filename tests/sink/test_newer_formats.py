@@ -6,9 +6,9 @@ from contextlib import closing
 import pytest
 from redis import Redis
 
-from semel_core.tokens import ADMIN, mint
-from semel_sink.retry import FORMAT, Progress, encode_progress
-from semel_store.keys import sink_key
+from semel_core.api.tokens import ADMIN, mint
+from semel_sink.delivery.retry import FORMAT, Progress, encode_progress
+from semel_store.sink_keys import sink_key
 from tests.cli.running import semel
 from tests.console.visitor import Visitor
 from tests.sink.service import ROOT_KEY

@@ -8,9 +8,10 @@ from datetime import UTC, datetime, timedelta
 import pytest
 import redis as redis_py
 
+from semel_core.api.tokens import ADMIN, mint
 from semel_core.store.client import StoreClient
-from semel_core.tokens import ADMIN, mint
-from semel_sink import calls, operations
+from semel_sink.api import operations
+from semel_sink.api import request_bodies as calls
 from tests.sink.service import ASLEEP, ROOT_KEY, problem, ref
 from tests.store.queue import Queue
 from tests.support.processes import wait_until

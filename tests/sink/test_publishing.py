@@ -4,7 +4,7 @@ from itertools import product
 import msgspec
 import pytest
 
-from semel_core.tokens import ADMIN, mint, policy_subject, sink_subject
+from semel_core.api.tokens import ADMIN, mint, policy_subject, sink_subject
 from tests.sink.service import ROOT_KEY, Sink, problem
 from tests.support.resources import remove_sink
 

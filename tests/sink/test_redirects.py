@@ -2,7 +2,7 @@ import ssl
 
 import pytest
 
-from semel_sink.redirects import NotFollowed, first_hop, next_hop
+from semel_sink.delivery.redirects import NotFollowed, first_hop, next_hop
 from tests.sink.service import ONE_TRY, ref, server_tls, trusting
 from tests.sink.test_credentials import CLIENT_TLS, client_secrets
 from tests.support.receiver import Reply

@@ -12,7 +12,7 @@ import httpx
 import pytest
 
 from semel_core.store.queues import Clock, Fate, Leased, Undelivered
-from semel_sink.deliveries import Deliveries, Memory
+from semel_sink.delivery.deliveries import Deliveries, Memory
 from tests.sink.service import QUICK, Service, Sink
 from tests.support.receiver import Reply
 

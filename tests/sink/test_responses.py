@@ -10,7 +10,7 @@ from urllib.parse import quote, quote_plus
 import pytest
 from redis import Redis
 
-from semel_sink.redaction import redact
+from semel_sink.delivery.redaction import redact
 from tests.sink.service import Service, Sink, ref, server_tls, trusting
 from tests.sink.test_credentials import CLIENT_TLS, ONE_TRY, client_secrets
 from tests.support.receiver import Reply

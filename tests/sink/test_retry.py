@@ -7,13 +7,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from semel_core.http.retry_after import retry_after_seconds
 from semel_core.resources.refusals import validate
 from semel_core.resources.sink import RateLimit, Retry
-from semel_core.retry_after import retry_after_seconds
 from semel_core.store.queues import Clock, Fate
-from semel_sink import retry
-from semel_sink.answers import Answer, Meaning, interpret
-from semel_sink.limits import pace
+from semel_sink.delivery import retry
+from semel_sink.delivery.answers import Answer, Meaning, interpret
+from semel_sink.delivery.limits import pace
 
 FAILURE = Answer(Meaning.FAILED, "the receiver answered 500", 500)
 NOW = datetime(2030, 1, 1, tzinfo=UTC)

@@ -6,11 +6,11 @@ import pytest
 
 from semel_core.config.sinks import SinkFolder
 from semel_core.store.client import BULKY_BYTES, StoreClient
-from semel_sink.addresses import AddressGuard
-from semel_sink.deliveries import Memory
-from semel_sink.publishing import publish
-from semel_sink.rows import read_message
-from semel_sink.worker import Worker
+from semel_sink.api.publishing import publish
+from semel_sink.api.rows import read_message
+from semel_sink.delivery.addresses import AddressGuard
+from semel_sink.delivery.deliveries import Memory
+from semel_sink.delivery.worker import Worker
 from tests.support.resources import write_sink
 
 

@@ -8,7 +8,7 @@ from redis import Redis
 
 from semel_core.errors import SemelError
 from semel_core.store.queues import Admission
-from semel_store.backend import Backend, RedisOptions
+from semel_store.backend.backend import Backend, RedisOptions
 from semel_store.backend.health import read_health
 from semel_store.backend.replication import ReplicaCount, Verdict
 from semel_store.backend.reports import FRESH_SECONDS, Consensus, Report, Span, read_cluster

@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from semel_core.store.queues import Admission, Tidy, bucket_span
 from semel_store.catalog.layout import GROWTH, MIN_SHARDS, advance, first_layout
-from semel_store.keys import sink_key
+from semel_store.sink_keys import sink_key
 from tests.store.queue import DAY_MS
 from tests.support.processes import eventually
 

@@ -16,8 +16,8 @@ import pytest
 
 from semel_core.store.queues import Admission, Fate, Redrive, Tidy, bucket_span
 from semel_core.store.wire import Failure
-from semel_store.batches import Store
-from semel_store.keys import sink_key
+from semel_store.api.batches import Store
+from semel_store.sink_keys import sink_key
 from tests.gateway.simulation import EPOCH_MS
 from tests.store.queue import DAY_MS, Queue, digest, row, undelivered
 

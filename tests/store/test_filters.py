@@ -8,12 +8,12 @@ from msgspec.structs import replace
 from prometheus_client import REGISTRY
 
 from semel_core.store.queues import Admission
-from semel_store import catalog
-from semel_store.backend import Backend
-from semel_store.batches import Store
+from semel_store.api.batches import Store
+from semel_store.backend.backend import Backend
+from semel_store.catalog import catalogs as catalog
 from semel_store.catalog.filters import Filters
 from semel_store.catalog.layout import IDS_PER_SHARD, MIN_SHARDS, Bucket
-from semel_store.keys import sink_key
+from semel_store.sink_keys import sink_key
 from tests.store.queue import DAY_MS, Queue, row
 from tests.support.processes import eventually
 

@@ -12,7 +12,7 @@ from redis import Redis
 from semel_core.errors import SemelError
 from semel_core.store.client import StoreClient, StoreUnavailable
 from semel_core.store.records import Outcome
-from semel_store.backend import Backend, RedisOptions
+from semel_store.backend.backend import Backend, RedisOptions
 from tests.cli.running import SEMEL, semel
 from tests.store.test_records import Owner
 from tests.store.test_service import refusal

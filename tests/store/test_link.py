@@ -5,8 +5,8 @@ import asyncio
 import pytest
 from redis.exceptions import ResponseError
 
-from semel_store.backend import BackendError, RedisOptions
 from semel_store.backend import link as link_module
+from semel_store.backend.backend import BackendError, RedisOptions
 from semel_store.backend.link import Link, Unreachable
 from semel_store.backend.target import parse_target
 

@@ -9,8 +9,8 @@ import msgspec
 import pytest
 
 import semel
-from semel.config_folder import write_config
-from semel.manifests import load_manifests
+from semel_cli.manifests.config_folder import write_config
+from semel_cli.manifests.loading import load_manifests
 from semel_core.store import client as store_client
 from semel_core.store.client import StoreClient, StoreUnavailable
 from semel_core.store.queues import Inspect

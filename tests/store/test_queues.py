@@ -2,7 +2,7 @@ import asyncio
 
 from semel_core.store import queues
 from semel_core.store.queues import Admission, Fate, Retimed, stored_size
-from semel_store.keys import sink_key
+from semel_store.sink_keys import sink_key
 from tests.store.queue import DAY_MS, digest, row, undelivered
 from tests.support.processes import eventually
 

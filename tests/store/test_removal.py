@@ -6,7 +6,7 @@ import pytest
 
 from semel_core.store import queues
 from semel_core.store.queues import Admission, Fate, Forgetting, Place, Skipping, stored_size
-from semel_store.keys import sink_key
+from semel_store.sink_keys import sink_key
 from tests.store.queue import DAY_MS, digest, row, undelivered
 
 FAR = 2**46

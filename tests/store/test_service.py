@@ -9,12 +9,12 @@ import msgspec
 import pytest
 import redis as redis_py
 
-from semel_core.followed import RELOAD_SECONDS
+from semel_core.api.tokens import ADMIN, mint, policy_subject, sink_subject
+from semel_core.runtime.reloading_value import RELOAD_SECONDS
 from semel_core.store.client import StoreClient, StoreUnavailable
 from semel_core.store.queues import Admission, Inspect
 from semel_core.store.records import Outcome
 from semel_core.store.wire import BATCH_PATH
-from semel_core.tokens import ADMIN, mint, policy_subject, sink_subject
 from tests.store.queue import Queue, row
 from tests.store.test_records import Owner
 from tests.support.processes import eventually, free_port, redis_server, semel_service, wait_until

@@ -8,7 +8,7 @@ import pytest
 
 from semel_core.store import records
 from semel_core.store.queues import Fate
-from semel_store.backend import Backend
+from semel_store.backend.backend import Backend
 from semel_store.usage import policies
 from tests.store.keys import Keys
 from tests.store.queue import Queue, row, undelivered

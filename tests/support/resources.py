@@ -2,9 +2,9 @@
 
 import json
 
-from semel.config_folder import SINKS_FOLDER, policy_folder, write_file
-from semel_core.config_format import INDEX_FILE
-from semel_core.render import render_policy, render_sink, render_sink_index
+from semel_cli.manifests.config_folder import SINKS_FOLDER, policy_folder, write_file
+from semel_core.config.format import INDEX_FILE
+from semel_core.config.render import render_policy, render_sink, render_sink_index
 from semel_core.resources.objects import API_VERSION, SINK_SECRET_LABEL, HttpSink, IdempotencyPolicy, Secret
 from semel_core.resources.refusals import validate
 

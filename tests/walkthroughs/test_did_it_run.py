@@ -1,6 +1,6 @@
 import httpx
 
-from semel_core.tokens import ADMIN, mint
+from semel_core.api.tokens import ADMIN, mint
 from tests.sink.service import ROOT_KEY, problem
 from tests.support.processes import redis_server, semel_service
 from tests.support.receiver import Receiver, Reply

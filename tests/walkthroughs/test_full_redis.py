@@ -1,8 +1,8 @@
 from redis import Redis
 
-from semel.config_folder import SINKS_FOLDER, write_file
-from semel_core.render import render_sink_index
-from semel_core.tokens import ADMIN, mint
+from semel_cli.manifests.config_folder import SINKS_FOLDER, write_file
+from semel_core.api.tokens import ADMIN, mint
+from semel_core.config.render import render_sink_index
 from tests.sink.service import ROOT_KEY, Service, problem
 from tests.support.processes import redis_server, semel_service, wait_until
 from tests.support.resources import write_sink

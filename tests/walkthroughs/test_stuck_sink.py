@@ -1,7 +1,7 @@
 import base64
 import json
 
-from semel_core.tokens import ADMIN, mint
+from semel_core.api.tokens import ADMIN, mint
 from tests.sink.service import ASLEEP, ROOT_KEY, Service, Sink
 from tests.support.processes import wait_until
 from tests.support.receiver import Receiver, Reply

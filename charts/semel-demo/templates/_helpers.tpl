@@ -26,7 +26,7 @@ spec:
         - name: {{ .name }}
           image: {{ printf "%s:%s" $image.repository $image.tag | quote }}
           imagePullPolicy: {{ $image.pullPolicy }}
-          command: [python, -m, semel.demo, serve]
+          command: [python, -m, semel_cli.demo, serve]
           args: [--host=, --port=8000]
           {{- with .env }}
           env: {{ toJson . }}

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from semel_core.config_format import secret_id
+from semel_core.config.format import secret_id
 
 if TYPE_CHECKING:
     from semel_core.resources.policy import PolicyDynamic, PolicyStatic
@@ -36,7 +36,7 @@ class ResourceConfig:
 
 @dataclass(frozen=True, kw_only=True)
 class PolicyConfig(ResourceConfig):
-    """In a gateway, the settings have the models' fields but not their methods: see `semel_core.checked`."""
+    """In a gateway, the settings have the models' fields but not their methods: see `semel_core.config.checked`."""
 
     static: "PolicyStatic"
     dynamic: "PolicyDynamic"

@@ -12,10 +12,10 @@ from prometheus_client import Gauge
 from watchfiles import awatch
 
 from semel_core.config.files import ConfigFile, stamp
+from semel_core.config.format import DYNAMIC_FILE, INDEX_FILE, SECRETS_FILE, STATIC_FILE, secret_id
 from semel_core.config.loaded import SinkConfig
-from semel_core.config_format import DYNAMIC_FILE, INDEX_FILE, SECRETS_FILE, STATIC_FILE, secret_id
+from semel_core.config.render import sink_file
 from semel_core.errors import SemelError
-from semel_core.render import sink_file
 from semel_core.resources.parts import Content, Index, Part, SecretValues, SinkDynamicPart, read_model
 from semel_core.resources.sink import SinkStatic
 

@@ -6,8 +6,8 @@ from collections.abc import Awaitable, Callable
 import msgspec
 import prometheus_client
 
-from semel_core.asgi import App, Receive, Scope, Send, respond
-from semel_core.problems import Problem, method_not_allowed
+from semel_core.api.asgi import App, Receive, Scope, Send, respond
+from semel_core.api.problems import Problem, method_not_allowed
 
 _TEXT = b"text/plain; charset=utf-8"
 _METRICS = b"text/plain; version=0.0.4; charset=utf-8"

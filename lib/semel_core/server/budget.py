@@ -5,8 +5,8 @@ import contextlib
 import io
 import time
 
-from semel_core.asgi import Receive, Scope
-from semel_core.problems import Problem
+from semel_core.api.asgi import Receive, Scope
+from semel_core.api.problems import Problem
 from semel_core.server.exchange import ClientGone, Exchange
 from semel_core.server.load import overloaded
 

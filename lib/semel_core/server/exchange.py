@@ -7,10 +7,10 @@ from typing import Any
 
 from uvicorn.protocols.http.flow_control import HIGH_WATER_LIMIT, FlowControl
 
+from semel_core.api.problems import Problem, log_problem, send_problem
 from semel_core.http import RawConnection
 from semel_core.http.headers import LAST_CHUNK, Header, encode_chunk, encode_head, read_framing
 from semel_core.http.sockets import reset
-from semel_core.problems import Problem, log_problem, send_problem
 from semel_core.server.load import Load
 
 # After an early answer, a body up to this size is read and dropped, which is cheaper than a new connection.

@@ -4,8 +4,8 @@ import asyncio
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from semel_core.asgi import Scope
-from semel_core.problems import RETRY_AFTER_SECONDS, Problem
+from semel_core.api.asgi import Scope
+from semel_core.api.problems import RETRY_AFTER_SECONDS, Problem
 
 if TYPE_CHECKING:
     from semel_core.server.exchange import Exchange

@@ -9,10 +9,10 @@ from uvicorn.config import Config
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 from uvicorn.server import ServerState
 
-from semel_core.asgi import App, Receive, Scope, Send
+from semel_core.api.asgi import App, Receive, Scope, Send
+from semel_core.api.problems import Problem
 from semel_core.http.headers import MAX_HEAD_BYTES, ReceivedHeaders, encode_head
 from semel_core.http.sockets import reset
-from semel_core.problems import Problem
 from semel_core.server.exchange import Exchange
 from semel_core.server.load import SMALL_BODY_BYTES, Load, overloaded
 from semel_core.server.request_line import RequestLine, is_unfinished_line, replace_line, split_target

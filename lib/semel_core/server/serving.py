@@ -11,7 +11,7 @@ from typing import cast
 from uvicorn.config import Config
 from uvicorn.server import ServerState
 
-from semel_core.asgi import App
+from semel_core.api.asgi import App
 from semel_core.errors import SemelError
 from semel_core.http.sockets import reset
 from semel_core.server.admin import admin_app

@@ -7,10 +7,10 @@ from typing import Any
 
 import msgspec
 
-from semel_core.batching import Batcher, Resend
 from semel_core.errors import SemelError
 from semel_core.http import HttpError, OutcomeUnknown, Pool, split_url
-from semel_core.store.breaker import CircuitBreaker
+from semel_core.runtime.batching import Batcher, Resend
+from semel_core.runtime.circuit_breaker import CircuitBreaker
 from semel_core.store.queues import AnyQueueResult
 from semel_core.store.records import AnyRecordResult, RecordOperation, ResentVerdict, Verdict
 from semel_core.store.recovery import AnyRecoveryResult

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from semel_sink.views import SinkStatus
+from semel_sink.api.views import SinkStatus
 
 
 class Health(NamedTuple):

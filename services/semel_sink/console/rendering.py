@@ -7,9 +7,9 @@ from fastapi import Request
 from fastapi.responses import HTMLResponse, RedirectResponse
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from semel_core import readable
-from semel_core.problems import Problem, log_problem
-from semel_core.views import moment
+from semel_core import formatting as readable
+from semel_core.api.problems import Problem, log_problem
+from semel_core.api.views import moment
 from semel_sink.console.sessions import ROOT
 
 

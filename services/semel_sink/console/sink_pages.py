@@ -6,14 +6,15 @@ from typing import Literal, NamedTuple
 import structlog
 from fastapi import APIRouter, Request, Response
 
+from semel_core.api.views import View
 from semel_core.store.client import StoreUnavailable
-from semel_core.views import View
-from semel_sink import calls, views
+from semel_sink.api import request_bodies as calls
+from semel_sink.api import views
+from semel_sink.api.management import After, MessageId, Sink
+from semel_sink.api.operations import Operations
 from semel_sink.console.health import assess
 from semel_sink.console.rendering import go_to, page
-from semel_sink.management import After, MessageId, Sink
-from semel_sink.operations import Operations
-from semel_sink.worker import Worker
+from semel_sink.delivery.worker import Worker
 
 log = structlog.get_logger()
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import structlog
 from redis.exceptions import AskError, ClusterDownError, NoScriptError, ReadOnlyError, ResponseError, TryAgainError
 
-from semel_core.batching import Batcher
+from semel_core.runtime.batching import Batcher
 from semel_store.backend import replication
 from semel_store.backend.calls import BackendError, Call, Command
 from semel_store.backend.health import Demoted, Unfit, read_health

@@ -10,9 +10,9 @@ from collections.abc import Mapping
 from prometheus_client import Gauge
 from rbloom import Bloom
 
-from semel_store.backend import Backend, Script
+from semel_store.backend.backend import Backend, Script
 from semel_store.catalog.layout import Bucket, Layout
-from semel_store.keys import shard_key, sink_key
+from semel_store.sink_keys import shard_key, sink_key
 
 FILTER_BYTES = Gauge("semel_store_filter_bytes", "Memory that the Bloom filters of sealed buckets take.")
 UNFILTERED = Gauge("semel_store_unfiltered_buckets", "Sealed buckets that have no filter, and so are always probed.")

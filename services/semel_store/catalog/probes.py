@@ -12,7 +12,7 @@ from prometheus_client import Counter
 
 from semel_store.catalog.filters import Filters
 from semel_store.catalog.layout import Layout
-from semel_store.keys import shard_prefix
+from semel_store.sink_keys import shard_prefix
 
 LOOKUPS = Counter("semel_store_catalog_lookups", "Ids that were looked up in a catalog.")
 PROBES = Counter("semel_store_catalog_probes", "Buckets that Redis was asked to look in for those ids.")

@@ -6,8 +6,8 @@ import msgspec
 
 from semel_core.store import queues
 from semel_core.store.queues import LEASE_MS, MAX_SCRIPT_ROWS, NEWER_FORMAT_MS, Clock
-from semel_store.backend import Argument, Backend, BackendError, Script
-from semel_store.keys import queue_keys, sink_key
+from semel_store.backend.backend import Argument, Backend, BackendError, Script
+from semel_store.sink_keys import queue_keys, sink_key
 
 EXCHANGE = Script("queues/queue.lua", "queues/settle.lua", "queues/exchange.lua")
 RETIME = Script("queues/queue.lua", "queues/retime.lua")

@@ -5,7 +5,7 @@ from typing import Any
 
 from semel_core.store import queues
 from semel_core.store.wire import Result
-from semel_store.backend import Backend
+from semel_store.backend.backend import Backend
 from semel_store.queues import delivery, recovery
 
 QUEUE_HANDLERS: dict[type, Callable[[Backend, Any], Awaitable[Result]]] = {

@@ -2,10 +2,10 @@
 
 from semel_core.store import queues
 from semel_core.store.queues import Forgetting, Place, Skipping
-from semel_store.backend import Argument, Backend, Script
-from semel_store.catalog import Catalogs
-from semel_store.keys import queue_keys, sink_key
+from semel_store.backend.backend import Argument, Backend, Script
+from semel_store.catalog.catalogs import Catalogs
 from semel_store.queues.delivery import MAX_SCRIPT_BYTES
+from semel_store.sink_keys import queue_keys, sink_key
 
 MESSAGES = Script("queues/queue.lua", "queues/places.lua", "queues/messages.lua", read_only=True)
 SKIP = Script("queues/queue.lua", "queues/places.lua", "queues/removal.lua", "queues/skip.lua")

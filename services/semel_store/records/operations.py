@@ -10,7 +10,7 @@ from typing import Any
 
 from semel_core.store.records import AnyRecordOperation, Claim, Held, Outcome, Verdict
 from semel_core.store.wire import Deferred, Failure, Result
-from semel_store.backend import Argument, Backend, BackendError, Script
+from semel_store.backend.backend import Argument, Backend, BackendError, Script
 from semel_store.failures import failures
 from semel_store.records.decisions import decide
 from semel_store.records.packing import pack_operation, pack_passed, read_rival

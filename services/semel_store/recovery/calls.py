@@ -7,13 +7,13 @@ from typing import Literal, Self
 from pydantic import BaseModel, ConfigDict, Field
 from pydantic.alias_generators import to_camel
 
-from semel_core.limits import MAX_KEY_CHARACTERS
-from semel_core.problems import Problem
+from semel_core.api.limits import MAX_KEY_CHARACTERS
+from semel_core.api.problems import Problem
+from semel_core.api.views import View, moment
 from semel_core.store import recovery
 from semel_core.store.keys import key_digest
 from semel_core.store.recovery import HANDLE_PATTERN, Settlement
 from semel_core.store.resolved import BODILESS_STATUSES, CONTENT_TYPE_PATTERN, MAX_RESOLVED_BYTES
-from semel_core.views import View, moment
 
 
 class GetCall(BaseModel):

@@ -5,10 +5,10 @@ import time
 from typing import Any, NamedTuple
 
 from semel_core.store.recovery import KeyRecord, ListUnknown, UnknownPage
-from semel_store.backend import Backend, Script
-from semel_store.directory import POLICY, Directory
+from semel_store.backend.backend import Backend, Script
 from semel_store.records.operations import LAYOUT, MUST_MIGRATE, migrate, record_keys
 from semel_store.recovery.views import read_record
+from semel_store.resource_index.index import POLICY, Directory
 
 UNFINISHED = Script(*LAYOUT, "recovery/shown.lua", "recovery/unfinished.lua", read_only=True)
 ENTRIES_PER_SET = 4  # in each step, which so reads a thousand at most

@@ -5,7 +5,7 @@ import time
 from collections import defaultdict
 from typing import Any
 
-from semel_store.backend import Script, Shard
+from semel_store.backend.backend import Script, Shard
 from semel_store.usage.report import PolicyUsage
 
 SAMPLE = Script("usage/sample.lua", read_only=True, any_slot=True)

@@ -2,7 +2,7 @@
 
 from pydantic import Field
 
-from semel_core.views import View
+from semel_core.api.views import View
 
 
 class PolicyUsage(View):

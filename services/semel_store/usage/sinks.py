@@ -2,9 +2,9 @@
 
 import msgspec
 
-from semel_store.backend import Backend, Script
+from semel_store.backend.backend import Backend, Script
 from semel_store.catalog.layout import Layout
-from semel_store.keys import queue_keys, shard_key, sink_key
+from semel_store.sink_keys import queue_keys, shard_key, sink_key
 from semel_store.usage.policies import TABLE_BYTES
 from semel_store.usage.report import SinkUsage
 

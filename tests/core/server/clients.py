@@ -6,7 +6,7 @@ import json
 
 import h11
 
-from semel_core.asgi import respond
+from semel_core.api.asgi import respond
 from semel_core.server import BodyBudget, Capacity, Listen, Timeouts, serve
 from tests.support.processes import eventually, free_port, listening
 

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from semel_core.problems import Problem
+from semel_core.api.problems import Problem
 from semel_core.server import BodyBudget, ClientGone
 from semel_core.server import budget as budget_module
 from tests.core.server.clients import BODY_LIMIT, CHUNKED, post

@@ -6,7 +6,7 @@ import weakref
 
 import pytest
 
-from semel_core.asgi import respond
+from semel_core.api.asgi import respond
 from semel_core.server import Capacity, shed_if_overloaded
 from semel_core.server.load import SMALL_BODY_BYTES
 from semel_core.store.client import StoreClient, StoreUnavailable

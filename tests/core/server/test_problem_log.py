@@ -3,8 +3,8 @@ import json
 import pytest
 from fastapi import APIRouter
 
-from semel_core.json_api import json_api
-from semel_core.problems import MAX_LOGGED_PATH_BYTES, Problem
+from semel_core.api.fastapi_app import json_api
+from semel_core.api.problems import MAX_LOGGED_PATH_BYTES, Problem
 from semel_core.store.client import StoreUnavailable
 from tests.core.server.clients import post
 

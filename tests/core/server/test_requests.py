@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from semel_core.asgi import respond
+from semel_core.api.asgi import respond
 from tests.core.http.peers import FLOOD_BYTES, MEBIBYTE, settled
 from tests.core.server.clients import CHUNKED, GET, post
 

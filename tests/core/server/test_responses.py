@@ -5,8 +5,8 @@ import asyncio
 import h11
 import pytest
 
-from semel_core.asgi import respond
-from semel_core.problems import Problem
+from semel_core.api.asgi import respond
+from semel_core.api.problems import Problem
 from tests.core.http.peers import FLOOD_BYTES, MEBIBYTE, settled
 from tests.core.server.clients import GET, post, send_part, start_response
 from tests.support.processes import eventually

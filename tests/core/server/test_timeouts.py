@@ -5,7 +5,7 @@ import contextlib
 
 import pytest
 
-from semel_core.asgi import respond
+from semel_core.api.asgi import respond
 from semel_core.server import Timeouts
 from tests.core.http.peers import MEBIBYTE
 from tests.core.server.clients import BODY_LIMIT, CHUNKED, GET, post, send_part, start_response

@@ -4,7 +4,7 @@ import asyncio
 import json
 import os
 
-from semel.cli import main
+from semel_cli.main import main
 from tests.faults.harness.planted import PLANTED
 
 

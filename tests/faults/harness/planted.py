@@ -14,7 +14,7 @@ class Bug(NamedTuple):
 def claim_in_two_steps():
     """Look whether the key is free, and then write the claim whatever is there by now."""
     from semel_core.store.records import Claim
-    from semel_store.backend import Script
+    from semel_store.backend.backend import Script
     from semel_store.records import operations as records
 
     look, clear, apply = Script(), Script(), records.apply
@@ -32,7 +32,7 @@ def claim_in_two_steps():
 
 def acknowledge_before_delivery():
     """Report each message as delivered when it is leased, and not when the receiver has answered."""
-    from semel_sink.deliveries import Deliveries
+    from semel_sink.delivery.deliveries import Deliveries
 
     start, take_report = Deliveries.start, Deliveries.take_report
     unreported = defaultdict(list)

@@ -1,0 +1,3 @@
+from semel_cli.main import main
+
+main()

@@ -1,0 +1,140 @@
+"""The calls of `semel keys`."""
+
+import base64
+import codecs
+import json
+import re
+from typing import Any
+
+import click
+import httpx
+
+from semel_cli.admin import key_output as key_words
+from semel_cli.admin.output import Json
+from semel_cli.admin.store import call_store
+from semel_cli.remote import find
+from semel_cli.terminal import Failure, Format, Status, confirm, hint, show
+from semel_core import formatting as readable
+from semel_core.api.limits import MAX_KEY_CHARACTERS
+from semel_core.api.problems import Problem
+from semel_core.store.recovery import HANDLE_PATTERN, MAX_PAGE_RECORDS
+from semel_gateway.rules import parse_key
+
+
+class Keys:
+    def __init__(self, policy: str | None, url: str, token: str | None, output: Format) -> None:
+        self._endpoint = find("policy", policy, url, token)
+        if policy is None and self._endpoint.named_by_token:
+            policy = ""  # which stands for the token's own
+            self._endpoint = find("policy", policy, url, token)
+        self._all_policies = policy is None
+        self._output = output
+
+    @property
+    def _policy(self) -> str:
+        *_, namespace, _, name = self._endpoint.url.split("/")
+        return f"{namespace}/{name}"
+
+    def get(self, typed: str) -> None:
+        key = read_key(typed)
+        found = self._look_up(key)
+        if found["records"] or self._output == "json":
+            show(self._output, found, key_words.story(self._policy, key, found))
+        if not found["records"]:
+            raise Failure(key_words.no_record(self._policy, key), Status.NOT_FOUND)
+
+    def unknown(self, limit: int) -> None:
+        path = "/v1/keys/unknown" if self._all_policies else "/keys/unknown"
+        records: list[Json] = []
+        after, complete = None, True
+        while len(records) < limit:
+            page = call_store(
+                self._endpoint, "GET", path, after=after, limit=min(limit - len(records), MAX_PAGE_RECORDS)
+            )
+            records += page["records"]
+            complete &= page["complete"]
+            if not (after := page["next"]):
+                break
+        fields = {"records": records, "more": bool(after), "complete": complete}
+        show(self._output, fields, key_words.unknown_table(records) if records else "No unknown outcomes.")
+        if self._output == "text":
+            for line in key_words.after_unknown(records, more=bool(after), complete=complete):
+                hint(line)
+
+    def release(self, typed: str, handle: str | None, *, yes: bool) -> None:
+        key = read_key(typed)
+        record = self._choose(key, handle)
+        if record and record["source"] and not key_words.releasable(record):
+            raise _unchanged("not unknown and not a failure of the app", record)
+        if record:
+            confirm(f"Release {key_words.naming(key, record)}? If it did have its effect, a retry repeats it.", yes=yes)
+        self._settle("free", key, record["handle"] if record else handle, key_words.RELEASED)
+
+    def resolve(
+        self, typed: str, handle: str | None, status: int | None, content_type: str, body: bytes, *, yes: bool
+    ) -> None:
+        key = read_key(typed)
+        record = self._choose(key, handle)
+        if record and record["source"] and record["state"] != "unknown":
+            raise _unchanged("not unknown", record)
+        if record and record["source"] == "gateway" and status is None:
+            raise click.UsageError("give the --status that the app answered, or would have")
+        status = status or httpx.codes.OK
+        if body and content_type.partition(";")[0].strip().lower().endswith(("/json", "+json")):
+            body = _checked_json(body)
+        if record:
+            answer = f"{status:d} and {readable.size(len(body))} of {content_type}" if body else f"{status:d}, no body"
+            confirm(f"Resolve {key_words.naming(key, record)} with {answer}? This cannot be changed.", yes=yes)
+        fields = {"contentType": content_type, "body": base64.b64encode(body).decode(), "bodyEncoding": "base64"}
+        handle = record["handle"] if record else handle
+        self._settle("resolve", key, handle, key_words.RESOLVED, status=status, **fields)
+
+    def _look_up(self, key: str) -> Any:
+        return call_store(self._endpoint, "POST", "/keys/get", {"key": key})
+
+    def _choose(self, key: str, handle: str | None) -> Json | None:
+        """The record to settle. None if no record has the handle: the store then knows whether this is a repeat."""
+        if handle is not None and not re.fullmatch(HANDLE_PATTERN, handle):
+            raise click.UsageError("a handle is 12 hexadecimal digits, as `semel keys get` shows them")
+        found = self._look_up(key)
+        records: list[Json] = [record for record in found["records"] if handle in (None, record["handle"])]
+        if not records and handle is None:
+            raise Failure(key_words.no_record(self._policy, key), Status.NOT_FOUND)
+        if len(records) > 1:
+            several = f"{found['total']} callers used this key: choose a record with --handle."
+            raise Failure(f"{several}\n{key_words.record_table(records)}")
+        if not records and found["total"] > len(found["records"]):
+            return {"handle": handle, "source": None}  # it may be among those that were left out
+        return records[0] if records else None
+
+    def _settle(self, action: str, key: str, handle: str | None, done: str, **fields: object) -> None:
+        answer = call_store(self._endpoint, "POST", f"/keys/{action}", {"key": key, "handle": handle, **fields})
+        text = done if answer["changed"] else "This was done already. Nothing was changed."
+        show(self._output, {"policy": self._policy, "key": key, "handle": handle, **answer}, text)
+
+
+def _unchanged(outcome: str, record: Json) -> Failure:
+    return Failure(f"this key's outcome is {outcome}, so nothing was changed. {key_words.verdict(record)}")
+
+
+def read_key(typed: str) -> str:
+    """As the gateway reads the header. What it would refuse may still be a once() key, so that is taken as it is."""
+    key = typed.strip(" \t\r\n")
+    try:
+        return parse_key(key.encode(), "")
+    except UnicodeEncodeError:
+        raise click.UsageError("the key is not valid UTF-8") from None
+    except Problem:
+        if not 0 < len(key) <= MAX_KEY_CHARACTERS:
+            raise click.UsageError(f"a key has 1 to {MAX_KEY_CHARACTERS} characters") from None
+        return key
+
+
+def _checked_json(body: bytes) -> bytes:
+    """Without the mark that some editors put first. A typing error would be replayed until the record expires."""
+    body = body.removeprefix(codecs.BOM_UTF8)
+    try:
+        json.loads(body.decode())
+    except (ValueError, RecursionError) as error:
+        raise click.UsageError(f"the body is not JSON ({error}): mend it, or give its --content-type") from None
+    return body

@@ -1,0 +1,80 @@
+"""`semel send`."""
+
+from pathlib import Path
+
+import click
+
+from semel_cli.commands.options import PATH, flag, output_flag, sink_token_flag, sink_url_flag
+from semel_cli.imports import load_httpx
+from semel_cli.terminal import Format
+
+ROW_SUFFIXES = (".jsonl", ".ndjson")
+DEADLINE_SECONDS = 60.0  # long enough for a Redis failover
+
+
+@click.command()
+@click.argument("sink", metavar="[NS/]SINK")
+@click.argument("file", type=PATH, required=False)
+@flag(
+    "--rows/--no-rows",
+    "Read JSON Lines or a JSON array of rows. The default for .jsonl and .ndjson files.",
+    default=None,
+)
+@flag("--id", "The payload's id, or what rows without an id derive theirs from. Random by default.", metavar="ID")
+@flag("--ordering-key", "For the payload, or for rows that have none.", metavar="KEY")
+@flag("--content-type", "The payload's media type.", metavar="TYPE")
+@flag("--content-encoding", "How the payload is compressed already, such as gzip.", metavar="CODING")
+@flag(
+    "--deadline",
+    "How long to keep trying the payload, or each batch.",
+    metavar="SECONDS",
+    type=click.FloatRange(0),
+    default=DEADLINE_SECONDS,
+)
+@sink_url_flag
+@sink_token_flag
+@output_flag
+def send(
+    sink: str,
+    file: Path | None,
+    rows: bool | None,
+    id: str | None,
+    ordering_key: str | None,
+    content_type: str | None,
+    content_encoding: str | None,
+    deadline: float,
+    sink_url: str,
+    sink_token: str | None,
+    output: Format,
+) -> None:
+    """Publish one payload, byte for byte, or a file of rows.
+
+    Without FILE, or with -, it reads standard input.
+
+    \b
+    Examples:
+      semel send shop/orders order.json --id order-42 --content-type application/json
+      semel send shop/orders orders.jsonl
+      echo '{"id": "order-43", "payload": "hello"}' | semel send shop/orders --rows -o json
+
+    Exits with 0 once all is durable, 1 if something is refused, 2 for wrong usage, 3 if the sink service did not take
+    it in time, and 4 if rows were late.
+    """
+    load_httpx()
+    from semel_cli.remote import find
+    from semel_cli.send.run import Sender
+
+    if file == Path("-"):
+        file = None
+    if rows is None:
+        rows = file is not None and file.suffix.lower() in ROW_SUFFIXES
+    if rows and content_type:
+        raise click.UsageError("rows have no --content-type: set Content-Type in the sink's `headers`")
+    if rows and content_encoding:
+        raise click.UsageError("rows have no --content-encoding: decompress the file, and pipe it in with --rows")
+    endpoint = find("sink", sink, sink_url, sink_token)
+    sender = Sender(endpoint, id=id, ordering_key=ordering_key, deadline=deadline, output=output)
+    if rows:
+        sender.send_rows(file)
+    else:
+        sender.send_payload(file, content_type, content_encoding)

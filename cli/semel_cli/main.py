@@ -1,0 +1,38 @@
+"""The `semel` command. Each subcommand imports what it needs when it runs, so that a sidecar stays small."""
+
+import sys
+
+import click
+
+from semel_cli.commands import connect, keys, local, render, send, serve, sinks, token, usage
+from semel_cli.terminal import Failure, Status
+from semel_core.errors import SemelError
+
+HELP_COLUMNS = 120  # at most; a narrower terminal gets less
+
+
+@click.group(
+    commands=[
+        connect.connect,
+        keys.keys,
+        local.demo,
+        local.dev,
+        render.render,
+        send.send,
+        serve.serve,
+        sinks.group,
+        token.token,
+        usage.usage,
+    ],
+    context_settings={"max_content_width": HELP_COLUMNS},
+)
+def app() -> None:
+    """Semel makes HTTP side effects safe to retry."""
+
+
+def main() -> None:
+    try:
+        app(prog_name="semel")
+    except SemelError as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(error.status if isinstance(error, Failure) else Status.ERROR)

@@ -1,0 +1,1 @@
+"""The user's resource files, and the config folder that is rendered from them."""

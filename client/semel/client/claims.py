@@ -1,0 +1,155 @@
+"""The plans for taking a key and settling it. No I/O."""
+
+import json
+import secrets
+import time
+from dataclasses import dataclass
+from typing import Any
+
+import httpx
+
+from semel.client.errors import AlreadyDone, CallError, DeadlineExceeded, InFlight, Refused
+from semel.client.retrying import (
+    JSON,
+    MAX_DETAIL_CHARACTERS,
+    PASSING_STATUSES,
+    Pause,
+    Plan,
+    Post,
+    acknowledged,
+    log,
+    moment_after,
+    pauses,
+    refusal,
+)
+from semel_core.api.limits import MAX_RESULT_BYTES
+
+MAX_POLL_SECONDS = 1.0  # between looks at a key that another process holds
+RENEWALS_PER_LEASE = 4  # so that two may fail
+PARTING_SECONDS = 5.0  # for a call that holds up an exception; without it, the lease runs out
+
+
+@dataclass
+class Claim:
+    key: str
+    fingerprint: str
+    lease: float
+    retention: float
+    reexecute: bool
+    wait: float | None
+    timeout: float
+    deadline: float | None
+    owner: str | None = None  # set while the store may hold a claim of this owner's
+
+    @property
+    def renewal_interval(self) -> float:
+        return self.lease / RENEWALS_PER_LEASE
+
+    def take(self) -> Plan[None]:
+        """Return once the block may run. Each try has a new owner, so no answer can be about an earlier try."""
+        wait_until, until = moment_after(self.wait), moment_after(self.deadline)
+        backoff = pauses(MAX_POLL_SECONDS)
+        while cause := (yield from self._try()):
+            if isinstance(cause, InFlight):
+                until = moment_after(self.deadline)
+                if time.monotonic() >= wait_until:
+                    raise cause
+            else:
+                log.warning("a claim was not confirmed: %r", cause)
+                yield from self.release(until)
+                if time.monotonic() >= until:
+                    raise DeadlineExceeded(f"the key was not claimed in time; the last try met {cause!r}") from cause
+            yield Pause(next(backoff))
+
+    def renew(self) -> Plan[None]:
+        post = self._post("renew", leaseSeconds=self.lease)
+        yield from acknowledged(post, moment_after(self.renewal_interval))
+
+    def complete(self, result: Any) -> Plan[Any]:
+        """Return the result as later callers will get it. One that cannot be stored still completes the key."""
+        try:
+            text = _dump(result)
+        except (TypeError, ValueError, RecursionError) as error:
+            yield from self._complete(storeResult=False)
+            raise TypeError(f"the block ran and its key is completed, but its result is not JSON: {error}") from error
+        result = json.loads(text)
+        if len(text) > MAX_RESULT_BYTES:
+            log.warning("a result of %d bytes is over the limit of %d, and is not stored", len(text), MAX_RESULT_BYTES)
+            yield from self._complete(storeResult=False)
+        else:
+            yield from self._complete(result=result)
+        return result
+
+    def release(self, until: float) -> Plan[None]:
+        if self.owner:
+            yield from acknowledged(self._post("release"), until)
+            self.owner = None
+
+    def part(self, call: str) -> Plan[None]:
+        """Release or abandon on the way out of an exception, which a failure here must not hide."""
+        try:
+            if self.owner:
+                yield from acknowledged(self._post(call), moment_after(PARTING_SECONDS))
+        except CallError as error:
+            log.warning("could not %s a key, whose outcome will be unknown: %s", call, error)
+
+    def _try(self) -> Plan[Exception | None]:
+        """None if the key is taken, or why another try is needed."""
+        self.owner = secrets.token_hex(16)
+        fresh_until = moment_after(self.lease / 2)
+        reply = yield self._post(
+            "claim",
+            fingerprint=self.fingerprint,
+            leaseSeconds=self.lease,
+            retentionSeconds=self.retention,
+            onUnknownOutcome="Reexecute" if self.reexecute else "Reject",
+        )
+        if not isinstance(reply, httpx.Response):
+            if isinstance(reply, httpx.ConnectError | httpx.ConnectTimeout):
+                self.owner = None  # nothing was sent
+            return reply
+        if reply.status_code == httpx.codes.CREATED and _fields(reply).get("state") == "claimed":
+            # After a pause this long, the lease could run out before its first renewal.
+            return None if time.monotonic() < fresh_until else TimeoutError("the claim took over half its lease")
+        if reply.status_code in PASSING_STATUSES:
+            return refusal(reply)
+        self.owner = None
+        fields = _fields(reply)
+        if reply.is_success and fields.get("state") == "completed" and "result" in fields:
+            raise AlreadyDone(self.key, fields["result"])
+        if reply.is_success or not isinstance(fields.get("code"), str):
+            raise _not_a_store(reply)
+        error: Refused = refusal(reply)
+        if isinstance(error, InFlight):
+            return error
+        raise error
+
+    def _complete(self, **fields: Any) -> Plan[None]:
+        try:
+            reply = yield from acknowledged(self._post("complete", **fields), moment_after(self.deadline))
+            if reply.status_code != httpx.codes.NO_CONTENT:
+                raise _not_a_store(reply)
+        except CallError as error:
+            error.add_note("The block has run, but the store did not confirm its result.")
+            raise
+
+    def _post(self, call: str, **fields: Any) -> Post:
+        return Post(f"/keys/{call}", _dump({"key": self.key, "owner": self.owner, **fields}), JSON, self.timeout)
+
+
+def _fields(reply: httpx.Response) -> dict[str, Any]:
+    try:
+        fields = reply.json()
+    except (ValueError, RecursionError):
+        return {}
+    return fields if isinstance(fields, dict) else {}
+
+
+def _not_a_store(reply: httpx.Response) -> Refused:
+    """Taking another server's 201 for a claim would run the block with no protection."""
+    detail = f"the store's URL leads to a server that is not Semel's store: {reply.text[:MAX_DETAIL_CHARACTERS]!r}"
+    return Refused(reply.status_code, "store-unavailable", detail)
+
+
+def _dump(value: Any) -> bytes:
+    return json.dumps(value, allow_nan=False, ensure_ascii=False, separators=(",", ":")).encode()

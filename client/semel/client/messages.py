@@ -1,0 +1,86 @@
+"""Messages, their receipts, and the batches in which they travel. No I/O."""
+
+import secrets
+from collections.abc import Iterable, Iterator
+from dataclasses import KW_ONLY, dataclass, field
+from datetime import UTC, datetime
+from typing import Literal
+
+import msgspec
+
+from semel_core.api.limits import MAX_KEY_CHARACTERS, MAX_PAYLOAD_BYTES
+
+# Well within the service's limits, so that a resend is cheap and a batch fits a nearly full backlog.
+BATCH_ROWS = 1000
+BATCH_PAYLOAD_BYTES = 2**20
+
+
+@dataclass(frozen=True, slots=True)
+class Message:
+    """Text is sent as UTF-8. Give `first_sent_at` only to repeat a publish that an earlier process began."""
+
+    payload: bytes | str = field(repr=False)
+    _: KW_ONLY
+    id: str | None = None
+    ordering_key: str | None = None
+    first_sent_at: datetime | None = None
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.payload, bytes | str):
+            raise TypeError(f"a payload must be bytes or str, not {type(self.payload).__name__}: serialise it first")
+        if payload_size(self) > MAX_PAYLOAD_BYTES:
+            raise ValueError(f"a payload may have {MAX_PAYLOAD_BYTES} bytes, and this one has {payload_size(self)}")
+        check_label("id", self.id)
+        check_label("ordering_key", self.ordering_key)
+        if self.first_sent_at and self.first_sent_at.utcoffset() is None:
+            raise ValueError("first_sent_at needs a time zone")
+
+
+class Receipt(msgspec.Struct, rename="camel", frozen=True):
+    message_id: str  # what the receiver sees as Idempotency-Key
+    status: Literal["accepted", "duplicate", "late"]
+    sequence: int | None  # None where the message is not in the queue
+
+
+def payload_size(message: Message) -> int:
+    return len(message.payload.encode() if isinstance(message.payload, str) else message.payload)
+
+
+def stamped(message: Message) -> Message:
+    """The message with the id and the time that every try of it will carry."""
+    return Message(
+        message.payload,
+        id=message.id or secrets.token_hex(16),
+        ordering_key=message.ordering_key,
+        first_sent_at=message.first_sent_at or datetime.now(UTC),
+    )
+
+
+def batches(messages: Iterable[Message | bytes | str]) -> Iterator[list[Message]]:
+    """Never reads ahead of the batch that it yields, so that a failure leaves the rest in the iterable."""
+    batch: list[Message] = []
+    size = 0
+    try:
+        for given in messages:
+            batch.append(given if isinstance(given, Message) else Message(given))
+            size += payload_size(batch[-1])
+            if len(batch) == BATCH_ROWS or size >= BATCH_PAYLOAD_BYTES:
+                yield batch
+                batch, size = [], 0
+    except Exception:
+        # What was taken from the iterable before its fault exists nowhere else.
+        if batch:
+            yield batch
+        raise
+    if batch:
+        yield batch
+
+
+def check_label(name: str, value: str | None) -> None:
+    if value is None:
+        return
+    if not isinstance(value, str):
+        raise TypeError(f"{name} must be a str, not {type(value).__name__}")
+    # A header would lose outer spaces that a batch keeps, and one id would become two.
+    if not 0 < len(value) <= MAX_KEY_CHARACTERS or value != value.strip() or not value.isprintable():
+        raise ValueError(f"{name} must be 1 to {MAX_KEY_CHARACTERS} printable characters, with no space at either end")

@@ -1,3 +1,0 @@
-from semel.cli import main
-
-main()

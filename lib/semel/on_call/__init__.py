@@ -1,5 +1,0 @@
-"""What `semel sinks`, `semel keys` and `semel usage` do and say."""
-
-from semel.imports import load_httpx
-
-load_httpx()

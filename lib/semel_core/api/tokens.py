@@ -1,0 +1,102 @@
+"""Bearer tokens derived from a root key, each good for one resource or for administration."""
+
+import hmac
+from pathlib import Path
+
+from semel_core.api.asgi import App
+from semel_core.api.browsers import refusing_pages
+from semel_core.api.problems import Problem
+from semel_core.errors import SemelError
+from semel_core.runtime.reloading_value import Followed
+
+ADMIN = "admin"
+TOKEN_PREFIX = "semel1"
+MIN_KEY_CHARACTERS = 32  # 128 bits, written as hex
+MAX_LIVE_KEYS = 2  # the old and the new one, during a rotation
+MAX_REMEMBERED_TOKENS = 4096  # only verified tokens are remembered, so a stranger cannot fill it
+
+
+def policy_subject(resource: str) -> str:
+    return f"policy/{resource}"
+
+
+def sink_subject(resource: str) -> str:
+    return f"sink/{resource}"
+
+
+def mint(root_key: str, subject: str) -> str:
+    signature = hmac.digest(root_key.encode(), f"{TOKEN_PREFIX}.{subject}".encode(), "sha256").hex()
+    return f"{TOKEN_PREFIX}.{subject}.{signature}"
+
+
+def read_root_keys(path: Path) -> list[str]:
+    """The keys in a file, one a line. The first one signs; all of them verify."""
+    try:
+        return parse_root_keys(path.read_text(encoding="utf-8-sig"), str(path))
+    except (OSError, UnicodeDecodeError) as error:
+        raise SemelError(f"cannot read the root key file {path}: {error}") from error
+
+
+def parse_root_keys(text: str, source: str) -> list[str]:
+    keys = text.split()
+    if not 1 <= len(keys) <= MAX_LIVE_KEYS or any(len(key) < MIN_KEY_CHARACTERS for key in keys):
+        raise SemelError(
+            f"{source} must hold one or two keys, one a line, of at least {MIN_KEY_CHARACTERS} characters each; "
+            "`openssl rand -hex 32` makes one"
+        )
+    return keys
+
+
+class Access:
+    """Who may call a service. With no key file every program may, and the service must bind loopback."""
+
+    def __init__(self, key_file: Path | None, *, loopback: bool) -> None:
+        if key_file is None and not loopback:
+            raise SemelError(
+                "without a root key anyone could call this service: give --root-key-file, or bind loopback"
+            )
+        self._keys = Followed("root_keys", lambda: read_root_keys(key_file) if key_file else [], key_file)
+        self._subjects: dict[bytes, str] = {}
+
+    def admin_token(self) -> str | None:
+        return mint(self._keys.value[0], ADMIN) if self._keys.value else None
+
+    def admin_tokens(self) -> list[str]:
+        """One for each live key."""
+        return [mint(key, ADMIN) for key in self._keys.value]
+
+    def guard(self, api: App) -> App:
+        """A web page has no token to send, so only an API that asks for none needs guarding."""
+        return api if self._keys.value else refusing_pages(api)
+
+    def identify(self, authorization: bytes | None) -> str:
+        """The subject that an Authorization header proves."""
+        if not self._keys.value:
+            return ADMIN
+        authorization = authorization or b""
+        if (subject := self._subjects.get(authorization)) is None:
+            subject = self._verify(authorization)
+            if len(self._subjects) < MAX_REMEMBERED_TOKENS:
+                self._subjects[authorization] = subject
+        return subject
+
+    def require(self, authorization: bytes | None, subject: str) -> None:
+        check_subject(self.identify(authorization), subject)
+
+    async def follow_key_file(self) -> None:
+        if self._keys.value:
+            await self._keys.follow(self._subjects.clear)
+
+    def _verify(self, authorization: bytes) -> str:
+        scheme, _, token = authorization.partition(b" ")
+        token = token.strip()
+        subject = token.decode("latin-1").partition(".")[2].rpartition(".")[0]
+        signed = any(hmac.compare_digest(token, mint(key, subject).encode()) for key in self._keys.value)
+        if scheme.lower() != b"bearer" or not signed:
+            raise Problem(401, "token-invalid", "Send `Authorization: Bearer TOKEN` with this resource's token.")
+        return subject
+
+
+def check_subject(proven: str, wanted: str) -> None:
+    if proven not in (ADMIN, wanted):
+        raise Problem(403, "token-forbidden", f"This token is for {proven}. Use the token of {wanted}.")

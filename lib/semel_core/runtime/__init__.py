@@ -1,0 +1,1 @@
+"""What a long-running service is built from: tasks, batches, logs and reloading."""

@@ -1,0 +1,1 @@
+"""Generating the CRDs from the resource models."""

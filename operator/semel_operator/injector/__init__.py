@@ -1,0 +1,1 @@
+"""The admission webhook that adds gateways to pods."""

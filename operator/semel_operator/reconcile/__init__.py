@@ -1,0 +1,1 @@
+"""Turning resources into config and tokens, and reporting their status."""

@@ -1,0 +1,158 @@
+"""Brings config to running pods, and sees it arrive. A pod's /configz is read only while that pod may be behind."""
+
+import asyncio
+from collections.abc import Iterable, Mapping
+from datetime import UTC, datetime
+
+import httpx
+import msgspec
+
+from semel_operator import names
+from semel_operator.kube import Kube, KubeError
+from semel_operator.loops import MAX_RETRY_SECONDS, failed, longer, rest
+from semel_operator.reconcile import objects
+from semel_operator.reconcile.desired import Version
+from semel_operator.reconcile.objects import Pod
+from semel_operator.reconcile.status import Sighting
+
+TOUCH_ANNOTATION = f"{names.GROUP}/config-written-at"
+ARRIVAL_SECONDS = 0.6  # for the kubelet to refresh a volume, and the service to read it
+READ_SECONDS = 5
+MAX_CONFIGZ_BYTES = 16 * 2**20  # several times what a full ConfigMap gives; a labelled pod could send anything
+
+
+class _Dynamic(msgspec.Struct):
+    suspend: bool = False
+
+
+class _Config(msgspec.Struct, rename="camel"):
+    namespace: str
+    name: str
+    created: int
+    generation: int
+    static_digest: str
+    dynamic: _Dynamic
+    error: str | None = None
+
+    @property
+    def version(self) -> Version:
+        return Version(self.created, self.generation, self.dynamic.suspend, self.static_digest)
+
+
+class _SinkConfigs(msgspec.Struct):
+    sinks: dict[str, _Config]
+    errors: dict[str, str]
+
+
+def read_configz(pod: Pod, content: bytes) -> Sighting:
+    if pod.has_gateway:
+        config = msgspec.json.decode(content, type=_Config)
+        key = f"{config.namespace}/{config.name}"
+        return Sighting(pod, {key: config.version}, {key: config.error} if config.error else {})
+    configs = msgspec.json.decode(content, type=_SinkConfigs)
+    return Sighting(pod, {key: config.version for key, config in configs.sinks.items()}, configs.errors)
+
+
+class Follower:
+    """One running pod."""
+
+    def __init__(self, pod: Pod, kube: Kube, http: httpx.AsyncClient, seen: asyncio.Event) -> None:
+        self.sighting = Sighting(pod)
+        self._pod = pod
+        self._kube = kube
+        self._http = http
+        self._seen = seen
+        self._wanted: Mapping[str, Version] = {}
+        self._news = asyncio.Event()
+        self._touch_due = asyncio.Event()
+        self._touch_twice = False
+
+    def expect(self, wanted: Mapping[str, Version]) -> None:
+        if wanted != self._wanted:
+            self._wanted = wanted
+            self._news.set()
+
+    def touch(self, *, twice: bool) -> None:
+        """`twice` is for a change that /configz does not show: the first touch may outrun the kubelet's cache."""
+        self._touch_due.set()
+        self._touch_twice |= twice
+        self._news.set()
+
+    async def run(self) -> None:
+        await asyncio.gather(self._touch_when_due(), self._follow())
+
+    async def _touch_when_due(self) -> None:
+        """Any change to a pod makes the kubelet refresh its volumes at once, and not within a minute or so."""
+        while await self._touch_due.wait():
+            self._touch_due.clear()
+            patch = {"metadata": {"annotations": {TOUCH_ANNOTATION: datetime.now(UTC).isoformat()}}}
+            try:
+                await self._kube.patch(objects.POD, self._pod.namespace, self._pod.name, patch)
+            except KubeError as error:
+                if error.status != 404:
+                    failed("touch", error)
+
+    async def _follow(self) -> None:
+        pause = 0.0
+        while True:
+            self._news.clear()
+            wanted, twice, self._touch_twice = self._wanted, self._touch_twice, False
+            await asyncio.sleep(ARRIVAL_SECONDS)
+            self.sighting = await self._read()
+            self._seen.set()
+            behind = not all(self.sighting.shows(key, version) for key, version in wanted.items())
+            # One that cannot be read may have its config all the same, so it is not touched for ever.
+            given_up = self.sighting.unreachable_port and pause == MAX_RETRY_SECONDS
+            if twice or (behind and not given_up):
+                self._touch_due.set()
+            await rest(self._news, pause if behind else None)
+            pause = 0.0 if self._news.is_set() else longer(pause)
+
+    async def _read(self) -> Sighting:
+        port = names.GATEWAY_ADMIN_PORT if self._pod.has_gateway else names.SERVICE_ADMIN_PORT
+        url = httpx.URL(scheme="http", host=self._pod.address, port=port, path="/configz")
+        try:
+            async with asyncio.timeout(READ_SECONDS), self._http.stream("GET", url) as response:
+                content = bytearray()
+                async for part in response.raise_for_status().aiter_raw():
+                    content += part
+                    if len(content) > MAX_CONFIGZ_BYTES:
+                        raise httpx.DecodingError("too large")
+            return read_configz(self._pod, bytes(content))
+        except (httpx.HTTPError, TimeoutError, msgspec.DecodeError, RecursionError):
+            return Sighting(self._pod, self.sighting.versions, unreachable_port=port)
+
+
+class Fleet:
+    """The running pods that share some config: a policy's gateways, or the sink service."""
+
+    def __init__(self, kube: Kube, http: httpx.AsyncClient, tasks: asyncio.TaskGroup, seen: asyncio.Event) -> None:
+        self._kube = kube
+        self._http = http
+        self._tasks = tasks
+        self._seen = seen
+        self._wanted: Mapping[str, Version] = {}
+        self._followers: dict[tuple[str, str, int], tuple[Follower, asyncio.Task[None]]] = {}
+
+    @property
+    def sightings(self) -> list[Sighting]:
+        return [follower.sighting for follower, _ in self._followers.values()]
+
+    def set_pods(self, pods: Iterable[Pod]) -> None:
+        running = {(pod.uid, pod.address, pod.restarts): pod for pod in pods if pod.address}
+        for gone in self._followers.keys() - running.keys():
+            self._followers.pop(gone)[1].cancel()
+            self._seen.set()
+        for new in running.keys() - self._followers.keys():
+            follower = Follower(running[new], self._kube, self._http, self._seen)
+            follower.expect(self._wanted)
+            self._followers[new] = follower, self._tasks.create_task(follower.run())
+
+    def expect(self, wanted: Mapping[str, Version]) -> None:
+        self._wanted = wanted
+        for follower, _ in self._followers.values():
+            follower.expect(wanted)
+
+    def touch(self, *, twice: bool = False) -> None:
+        for follower, _ in self._followers.values():
+            follower.touch(twice=twice)

@@ -1,0 +1,143 @@
+"""The one place where statuses and Events are written, and only when something has changed."""
+
+import asyncio
+import math
+import time
+from collections import Counter
+from datetime import UTC, datetime
+
+import httpx
+import msgspec
+
+from semel_core.api import tokens
+from semel_operator import metrics
+from semel_operator.kube import Kube, KubeError
+from semel_operator.loops import MAX_RETRY_SECONDS, failed
+from semel_operator.reconcile import objects, status
+from semel_operator.reconcile.objects import Json, Resource
+from semel_operator.reconcile.reconciler import Installation, Reconciler
+
+STATUS_CALLS = 4
+STATUSES_PER_ROUND = 32  # then all are judged again, so that none is written long after it was true
+# Config usually arrives within a second, and a new pod answers in a few. Saying so would double the writes.
+PROPAGATING_GRACE_SECONDS = 10.0
+QUEUES_SECONDS = 10.0  # how old backlog, lag and dead letters may be
+QUEUES_TRUSTED_SECONDS = 45.0  # a restart of the sink service or the store rewrites no status
+QUEUES_CALL_SECONDS = 5.0
+
+
+class Queues:
+    """What the sink service last said of its sinks."""
+
+    def __init__(self, home: Installation, http: httpx.AsyncClient) -> None:
+        self.by_sink: dict[str, Json] = {}
+        self.asked_at = -math.inf
+        self._home = home
+        self._http = http
+        self._answered_at = time.monotonic()
+
+    async def ask(self) -> None:
+        headers = {"Authorization": f"Bearer {tokens.mint(self._home.root_key, tokens.ADMIN)}"}
+        url = f"{self._home.sink_url.rstrip('/')}/v1/sinks"
+        try:
+            response = await self._http.get(url, headers=headers, timeout=QUEUES_CALL_SECONDS)
+            sinks = msgspec.json.decode(response.raise_for_status().content)["sinks"]
+        except (httpx.HTTPError, msgspec.DecodeError) as error:
+            failed("queues", error)
+            if time.monotonic() - self._answered_at > QUEUES_TRUSTED_SECONDS:
+                self.by_sink = {}
+        else:
+            self.by_sink = {f"{sink['namespace']}/{sink['name']}": sink for sink in sinks}
+            self._answered_at = time.monotonic()
+        self.asked_at = time.monotonic()
+
+
+class Reporter:
+    def __init__(self, reconciler: Reconciler, queues: Queues) -> None:
+        self._reconciler = reconciler
+        self._queues = queues
+        self._kube = Kube(STATUS_CALLS)
+        # Each is by the resource's uid.
+        self._written: dict[str, Json] = {}
+        self._propagating_since: dict[str, float] = {}
+        self._failed_at: dict[str, float] = {}
+
+    async def report(self) -> float:
+        judged = await self._judge()
+        self._forget_all_but({resource.uid for resource, _ in judged})
+        _count(judged)
+        now, clock = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ"), time.monotonic()
+        ask_at = self._queues.asked_at + QUEUES_SECONDS
+        due, wake_at = [], ask_at if ask_at > clock else clock + QUEUES_SECONDS
+        for resource, verdict in judged:
+            previous = self._written.setdefault(resource.uid, resource.status)
+            new = status.next_status(previous, verdict, resource.generation, now)
+            not_before = self._not_before(resource.uid, verdict, clock)
+            if new != previous and not_before <= clock:
+                due.append((resource, new))
+            elif new != previous:
+                wake_at = min(wake_at, not_before)
+        # Conditions go before counts, which a busy sink changes all the time.
+        due.sort(key=lambda pair: pair[1]["conditions"] == self._written[pair[0].uid].get("conditions"))
+        await asyncio.gather(*(self._write(*pair, now) for pair in due[:STATUSES_PER_ROUND]))
+        return 0 if len(due) > STATUSES_PER_ROUND else wake_at - time.monotonic()
+
+    async def _judge(self) -> list[tuple[Resource, status.Verdict]]:
+        """A sink that has just become Ready is asked about first, so that one write says everything."""
+        judged = list(self._reconciler.verdicts(self._queues.by_sink))
+        sinks = [(resource, verdict) for resource, verdict in judged if resource.kind == objects.SINK]
+        edited = any(
+            verdict.conditions[0].status == "True"
+            and self._written.get(resource.uid, resource.status).get("observedGeneration") != resource.generation
+            for resource, verdict in sinks
+        )
+        if not sinks or not (edited or time.monotonic() - self._queues.asked_at >= QUEUES_SECONDS):
+            return judged
+        await self._queues.ask()
+        return list(self._reconciler.verdicts(self._queues.by_sink))
+
+    def _not_before(self, uid: str, verdict: status.Verdict, clock: float) -> float:
+        retry_at = self._failed_at.get(uid, -math.inf) + MAX_RETRY_SECONDS
+        if verdict.conditions[0].reason != status.PROPAGATING:
+            self._propagating_since.pop(uid, None)
+            return retry_at
+        if self._reconciler.writing_tokens:  # a bulk of new resources, whose time is better spent on that
+            self._propagating_since[uid] = clock
+        return max(retry_at, self._propagating_since.setdefault(uid, clock) + PROPAGATING_GRACE_SECONDS)
+
+    async def _write(self, resource: Resource, new: Json, now: str) -> None:
+        previous, patch = self._written[resource.uid], {"metadata": {"uid": resource.uid}, "status": new}
+        try:
+            await self._kube.patch(resource.kind, resource.namespace, f"{resource.name}/status", patch)
+            self._written[resource.uid] = {name: value for name, value in new.items() if value is not None}
+            for event_type, condition in status.transitions(previous, new):
+                await self._kube.create(objects.EVENT, resource.namespace, _event(resource, event_type, condition, now))
+        except KubeError as error:
+            self._failed_at[resource.uid] = time.monotonic()
+            if error.status != 404:
+                failed("status", error)
+
+    def _forget_all_but(self, uids: set[str]) -> None:
+        for by_uid in (self._written, self._propagating_since, self._failed_at):
+            for uid in by_uid.keys() - uids:
+                del by_uid[uid]
+
+
+def _count(judged: list[tuple[Resource, status.Verdict]]) -> None:
+    metrics.RESOURCES.clear()
+    for labels, count in Counter((one.kind.name, verdict.conditions[0].reason) for one, verdict in judged).items():
+        metrics.RESOURCES.labels(*labels).set(count)
+
+
+def _event(resource: Resource, event_type: str, condition: Json, now: str) -> Json:
+    return {
+        "metadata": {"generateName": f"{resource.name}-"},
+        "involvedObject": resource.reference | {"namespace": resource.namespace},
+        "type": event_type,
+        "reason": condition["reason"],
+        "message": condition["message"],
+        "source": {"component": objects.MANAGER},
+        "firstTimestamp": now,
+        "lastTimestamp": now,
+        "count": 1,
+    }

@@ -1,0 +1,63 @@
+"""Watches the cluster with kopf. Its handlers only mark work, so it writes nothing and adds no finalizer."""
+
+import asyncio
+import threading
+from typing import Any
+
+import kopf
+
+from semel_core.errors import SemelError
+from semel_operator import names
+from semel_operator.reconcile.view import Table
+
+WATCH_SECONDS = 300  # then it is opened again, so that one which died in silence does not last
+WATCH_SLACK_SECONDS = 30
+CONNECT_SECONDS = 10
+LIST_PAGE_OBJECTS = 250
+
+
+async def watch(tables: list[Table[Any]]) -> None:
+    """Runs until cancelled. kopf gets a thread: on the main one it takes over the signals and the loop's tasks."""
+    registry, settings, stop = kopf.OperatorRegistry(), _settings(), threading.Event()
+    kopf.on.login(registry=registry)(_log_in)
+    for table in tables:
+        _subscribe(table, registry, settings)
+
+    async def operate() -> None:
+        try:
+            await kopf.operator(registry=registry, settings=settings, standalone=True, clusterwide=True, stop_flag=stop)
+        finally:
+            stop.set()  # frees the thread in which kopf waits for it
+
+    try:
+        await asyncio.to_thread(lambda: asyncio.run(operate()))
+    finally:
+        stop.set()
+    raise SemelError("the watch of the cluster has ended; the log has the cause")
+
+
+def _settings() -> kopf.OperatorSettings:
+    settings = kopf.OperatorSettings()
+    settings.persistence.finalizer = f"{names.GROUP}/unused"  # under its default name, kopf strips other operators'
+    settings.posting.enabled = False
+    settings.scanning.disabled = True
+    settings.watching.server_timeout = WATCH_SECONDS
+    settings.watching.client_timeout = WATCH_SECONDS + WATCH_SLACK_SECONDS
+    settings.watching.connect_timeout = CONNECT_SECONDS
+    settings.watching.chunk_size = LIST_PAGE_OBJECTS
+    return settings
+
+
+def _subscribe(table: Table[Any], registry: kopf.OperatorRegistry, settings: kopf.OperatorSettings) -> None:
+    loop, kind = asyncio.get_running_loop(), table.kind
+    if table.labels:
+        settings.watching.label_selectors[kind.group, kind.version, kind.plural] = table.labels
+
+    @kopf.on.event(kind.group, kind.version, kind.plural, id=kind.plural, registry=registry)
+    async def mark(event: kopf.RawEvent, **_: Any) -> None:
+        loop.call_soon_threadsafe(table.hear, dict(event["object"]), event["type"] == "DELETED")
+
+
+def _log_in(**given: Any) -> kopf.ConnectionInfo | None:
+    """kopf calls it again after a 401, which is how a renewed token gets read."""
+    return kopf.login_with_kubeconfig(**given) or kopf.login_with_service_account(**given)

@@ -1,0 +1,115 @@
+"""Keeps ConfigMaps and Secrets as they should be: it writes only what differs, and only to objects that are ours."""
+
+import time
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from semel_core.errors import SemelError
+from semel_core.resources.objects import SINK_SECRET_LABEL
+from semel_operator.kube import Kube, KubeError
+from semel_operator.loops import failed, longer
+from semel_operator.reconcile import objects
+from semel_operator.reconcile.desired import Problem, Wanted
+from semel_operator.reconcile.objects import Json, Stored
+from semel_operator.reconcile.status import PROPAGATING
+from semel_operator.reconcile.view import View
+
+
+class NameTaken(SemelError):
+    def __init__(self, wanted: Wanted) -> None:
+        super().__init__(
+            f"Semel needs the name {wanted.name} for a {wanted.kind.name} in namespace {wanted.namespace}, and one "
+            "that it did not make has it. Delete or rename that one."
+        )
+
+
+class Setback(NamedTuple):
+    wanted: Wanted
+    problem: Problem
+    pause: float
+    retry_at: float
+
+
+def changes(wanted: Wanted, current: Stored | None) -> Json:
+    """The merge patch that makes `current` what is wanted; empty if it is so already."""
+    labels = {objects.MANAGER_LABEL: objects.MANAGER}
+    if wanted.kind == objects.SECRET:
+        labels[SINK_SECRET_LABEL] = "false"
+    if current is None:
+        metadata = {"name": wanted.name, "labels": labels, "ownerReferences": [wanted.owner]}
+        return {"metadata": metadata, "data": wanted.data}
+    if not current.is_ours:
+        raise NameTaken(wanted)
+    missing = {label: value for label, value in labels.items() if label not in current.labels}
+    if current.data == wanted.data and wanted.owner["uid"] in current.owner_uids and not missing:
+        return {}
+    data = {key: wanted.data.get(key) for key in current.data | wanted.data}
+    return {
+        # With the uid, the patch fails if another object has taken the name meanwhile.
+        "metadata": {"uid": current.uid, "labels": missing, "ownerReferences": [wanted.owner]},
+        "data": {key: value for key, value in data.items() if value != current.data.get(key)},
+    }
+
+
+async def write(kube: Kube, wanted: Wanted, current: Stored | None) -> Stored:
+    if current is None:
+        try:
+            return objects.read_stored(await kube.create(wanted.kind, wanted.namespace, changes(wanted, None)))
+        except KubeError as error:
+            if error.status != 409 or not (body := await kube.get(wanted.kind, wanted.namespace, wanted.name)):
+                raise
+            current = objects.read_stored(body)
+    if patch := changes(wanted, current):
+        return objects.read_stored(await kube.patch(wanted.kind, wanted.namespace, wanted.name, patch))
+    return current
+
+
+class Writer:
+    """An object that cannot be written is tried again later, by itself, and holds up no other."""
+
+    def __init__(self, kube: Kube, view: View) -> None:
+        self._kube = kube
+        self._tables = {table.kind: table for table in (view.config_maps, view.secrets)}
+        self._setbacks: dict[tuple[objects.Kind, str], Setback] = {}
+
+    def is_written(self, wanted: Wanted) -> bool:
+        current = self._tables[wanted.kind].items.get(wanted.key)
+        return current is not None and current.is_ours and not changes(wanted, current)
+
+    def is_due(self, wanted: Wanted) -> bool:
+        setback = self._setbacks.get((wanted.kind, wanted.key))
+        waits = setback and setback.wanted == wanted and time.monotonic() < setback.retry_at
+        return not waits and not self.is_written(wanted)
+
+    def obstacle(self, wanted: Wanted) -> Problem | None:
+        if self.is_written(wanted):
+            return None
+        if setback := self._setbacks.get((wanted.kind, wanted.key)):
+            return setback.problem
+        return Problem(PROPAGATING, f"The {wanted.kind.name} {wanted.name} is being written.")
+
+    async def keep(self, wanted: Wanted) -> bool:
+        """Returns whether it wrote."""
+        if not self.is_due(wanted):
+            return False
+        table, place = self._tables[wanted.kind], (wanted.kind, wanted.key)
+        try:
+            with table.writing(wanted.key):
+                table.items[wanted.key] = await write(self._kube, wanted, table.items.get(wanted.key))
+        except (KubeError, NameTaken) as error:
+            failed("write", error)
+            problem = Problem("NameTaken", str(error))
+            if isinstance(error, KubeError):
+                problem = Problem(PROPAGATING, f"The {wanted.kind.name} {wanted.name} cannot be written: {error}")
+            pause = longer(self._setbacks[place].pause if place in self._setbacks else 0)
+            self._setbacks[place] = Setback(wanted, problem, pause, time.monotonic() + pause)
+            return False
+        self._setbacks.pop(place, None)
+        return True
+
+    def next_retry(self, all_wanted: Iterable[Wanted]) -> float | None:
+        """The seconds until one of these is due again. Setbacks of any others are forgotten."""
+        if self._setbacks:
+            unwritten = {(wanted.kind, wanted.key) for wanted in all_wanted if not self.is_written(wanted)}
+            self._setbacks = {place: setback for place, setback in self._setbacks.items() if place in unwritten}
+        return min((setback.retry_at - time.monotonic() for setback in self._setbacks.values()), default=None)

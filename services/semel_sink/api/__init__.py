@@ -1,0 +1,1 @@
+"""The sink service's HTTP API: publishing, and the calls that show and recover a sink."""

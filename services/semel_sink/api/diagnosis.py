@@ -1,0 +1,47 @@
+"""Why a sink's messages are not moving. No I/O."""
+
+from typing import Literal, NamedTuple
+
+from semel_core.formatting import duration
+from semel_core.resources.sink import RateLimit
+from semel_core.store.queues import QueueStatus
+
+Code = Literal[
+    "suspended", "stopped", "secret-unusable", "held", "receiver-down", "failing", "max-in-flight", "rate-limited"
+]
+
+
+class Circumstances(NamedTuple):
+    """What this replica knows of a sink, beside what the store does."""
+
+    suspended: bool
+    by_owner: bool  # and not by the operator, for want of a Secret
+    fault: str | None
+    max_in_flight: int
+    rate_limit: RateLimit | None
+
+
+def causes(queue: QueueStatus, sink: Circumstances) -> dict[Code, str]:
+    """Each cause that applies, the one to deal with first leading."""
+    found: dict[Code, str] = {}
+    if sink.by_owner:
+        found["suspended"] = "The HttpSink has `suspend: true`, so nothing is delivered."
+    if queue.stopped:
+        found["stopped"] = "A message failed for good under `onExhausted: Stop`. Nothing is delivered until a resume."
+    if sink.fault:
+        found["secret-unusable"] = f"A Secret cannot be used: {sink.fault}."
+    if queue.held_until > queue.now:
+        left = duration((queue.held_until - queue.now) / 1000)
+        found["held"] = f"The receiver's Retry-After holds every delivery for another {left}."
+    paused = bool(found)
+    if queue.receiver_down and queue.backlog_messages:
+        found["receiver-down"] = "The receiver is treated as down: one message at a time finds out whether it is back."
+    if queue.failing:
+        some = "1 message is" if queue.failing == 1 else f"{queue.failing:,} messages are"
+        found["failing"] = f"{some} failing. Later messages with the same ordering key wait."
+    if not paused and queue.backlog_messages > queue.in_flight >= sink.max_in_flight:
+        found["max-in-flight"] = f"All {sink.max_in_flight:,} slots of `maxInFlight` are waiting for the receiver."
+    if not found and sink.rate_limit and queue.ready:
+        limit = sink.rate_limit
+        found["rate-limited"] = f"`rateLimit` paces deliveries at {limit.requests:,} in {limit.per:g}s."
+    return found

@@ -1,0 +1,176 @@
+"""What people do with sinks, for the API and the console alike. The caller has checked the token.
+
+A sink is named as `namespace/name`, and a message by its 32 hex digits. Every method raises Problem or
+StoreUnavailable. Redrive, skip and purge run to the end, unless their request has a bookmark.
+"""
+
+import asyncio
+import math
+import time
+
+from semel_core.api.problems import Problem
+from semel_core.store import queues
+from semel_core.store.client import StoreClient
+from semel_core.store.queues import Forgetting, Skipping
+from semel_core.store.wire import RESOURCE, Operation, R
+from semel_sink.api import request_bodies as calls
+from semel_sink.api import views
+from semel_sink.api.diagnosis import Circumstances
+from semel_sink.delivery import retry
+from semel_sink.delivery.worker import Worker
+from semel_sink.messages import show_id
+
+TURN_SECONDS = 1.0  # that a call with a bookmark works for, so that its caller can show progress
+DRAINING_PAUSE_SECONDS = 0.25
+PAGE_MESSAGES = 100
+
+_NEVER_TRIED = retry.encode_progress(retry.Progress(retry.FORMAT, epoch=0, error=views.SKIPPED))
+
+
+class Operations:
+    def __init__(self, store: StoreClient, workers: dict[str, Worker]) -> None:
+        self._store = store
+        self._workers = workers
+
+    def worker(self, sink: str) -> Worker:
+        if not (worker := self._workers.get(sink)):
+            raise Problem(404, "sink-not-found", f"There is no HttpSink {sink}, or its config has not arrived yet.")
+        return worker
+
+    async def status(self, sink: str) -> views.SinkStatus:
+        worker = self.worker(sink)
+        return _status(worker, await self._store.call(queues.Inspect(sink)))
+
+    async def sinks(self) -> views.Sinks:
+        workers = [self._workers[sink] for sink in sorted(self._workers)]
+        # Asked for in one turn of the loop, they share a batch.
+        found = await asyncio.gather(*(self._call(queues.Inspect(worker.config.resource)) for worker in workers))
+        return views.Sinks(
+            sinks=[
+                views.NamedSinkStatus(namespace=one.config.namespace, name=one.config.name, **vars(_status(one, queue)))
+                for one, queue in zip(workers, found, strict=True)
+            ]
+        )
+
+    async def resume(self, sink: str) -> views.SinkStatus:
+        worker = self.worker(sink)
+        await self._store.call(queues.Resume(sink, await self._now(sink)))
+        worker.wake.set()
+        return await self.status(sink)
+
+    async def messages(
+        self, sink: str, *, failing: bool = False, after: int = 0, limit: int = PAGE_MESSAGES
+    ) -> views.Messages:
+        self.worker(sink)
+        page = await self._call(queues.ListMessages(sink, after, limit, failing))
+        messages = [views.message(one, page.now) for one in page.messages]
+        return views.Messages(messages=messages, next_after=messages[-1].sequence if page.more else None)
+
+    async def message(self, sink: str, message_id: str) -> views.WholeMessage:
+        self.worker(sink)
+        page = await self._call(queues.FindMessage(sink, calls.parse_id(message_id)))
+        if not page.messages:
+            detail = f"{sink} has no message {message_id.upper()}: it was delivered or purged, or never published."
+            raise Problem(404, "message-not-found", detail)
+        return views.whole_message(page.messages[0], page.now)
+
+    async def dead_letters(self, sink: str, *, after: int = 0, limit: int = PAGE_MESSAGES) -> views.DeadLetters:
+        self.worker(sink)
+        page = await self._call(queues.ListDeadLetters(sink, after, limit))
+        letters = [views.dead_letter(letter) for letter in page.letters]
+        return views.DeadLetters(dead_letters=letters, next_after=letters[-1].sequence if page.more else None)
+
+    async def redrive(self, sink: str, asked: calls.Redrive) -> views.Redriven:
+        worker, ids = self.worker(sink), asked.ids
+        # Named letters are few, and one that failed again between two turns would be redriven twice.
+        ends_at = math.inf if ids else _end_of_turn(asked)
+        progress = retry.encode_progress(retry.Progress(retry.FORMAT, retry.NO_EPOCH, redrive=await self._now(sink)))
+        result, (through, after), more = views.Redriven(redriven=0), asked.sequences, not asked.names_none
+        while more:
+            page = await self._call(queues.Redrive(sink, ids, through, progress, after))
+            through, after, more = page.through_sequence, page.after_sequence, page.through_sequence > 0
+            result.redriven += page.count
+            if page.refused:
+                result.newer_format = (result.newer_format or 0) + page.refused
+            ids = ids[page.looked_at :]
+            worker.wake.set()
+            if more and time.monotonic() > ends_at:
+                result.bookmark = f"{through}-{after}" if after else str(through)
+                break
+        return result
+
+    async def skip(self, sink: str, asked: calls.Skip) -> views.Skipped:
+        worker, ends_at, cursors = self.worker(sink), _end_of_turn(asked), asked.cursors
+        outcomes = dict.fromkeys(asked.ids, Skipping.SEARCHING)
+        left = list(outcomes)
+        while left:
+            step = await self._call(queues.Skip(sink, left, _NEVER_TRIED, cursors))
+            outcomes.update(zip(left, step.outcomes, strict=True))
+            left, cursors = [id for id in left if outcomes[id] is Skipping.SEARCHING], step.cursors
+            if time.monotonic() > ends_at:
+                break
+        worker.wake.set()
+
+        def having(*wanted: Skipping) -> list[str]:
+            return [show_id(id) for id, outcome in outcomes.items() if outcome in wanted]
+
+        return views.Skipped(
+            skipped=having(Skipping.SET_ASIDE, Skipping.CUT_SHORT),
+            were_in_flight=having(Skipping.CUT_SHORT),
+            not_found=having(Skipping.NOT_FOUND),
+            bookmark="{}-{}".format(*cursors) if left else None,
+        )
+
+    async def purge(self, sink: str, asked: calls.Purge) -> views.Purged:
+        """The sink's HttpSink may have been deleted."""
+        if not RESOURCE.fullmatch(sink):
+            raise Problem(404, "sink-not-found", "No HttpSink can have this namespace and name.")
+        ends_at, everything = _end_of_turn(asked), asked.scope == "everything"
+        result = views.Purged(purged=0, left=0, sink_exists=sink in self._workers, bookmark=None)
+        if asked.names_none:
+            return result
+        # Fixed by a step that only reads, so that no repeated step reaches a message that was accepted since.
+        plan = await self._call(queues.PlanPurge(sink, everything, asked.ids))
+        if asked.dry_run:
+            return result.model_copy(update={"left": plan.count, "bookmark": str(plan.through_sequence)})
+        through = int(asked.bookmark or plan.through_sequence)
+        while True:
+            step = await self._call(queues.Purge(sink, everything, asked.ids, through))
+            result.purged, result.left = result.purged + step.count, step.left
+            if not step.left and (not everything or await self._forget_if_deleted(sink, through)):
+                break
+            if time.monotonic() > ends_at:
+                result.bookmark = str(through)
+                break
+        if worker := self._workers.get(sink):
+            worker.wake.set()
+        return result
+
+    async def _forget_if_deleted(self, sink: str, through: int) -> bool:
+        """One step of it. Returns whether there is nothing more to do."""
+        if sink in self._workers:
+            return True
+        outcome = (await self._call(queues.Forget(sink, through))).outcome
+        if outcome is Forgetting.DRAINING:
+            await asyncio.sleep(DRAINING_PAUSE_SECONDS)
+        return outcome in (Forgetting.GONE, Forgetting.IN_USE)
+
+    async def _now(self, sink: str) -> int:
+        """Redis's time, which numbers a redrive. It is read first, so that a repeated operation keeps its number."""
+        return (await self._store.call(queues.Inspect(sink))).now
+
+    def _call(self, operation: Operation[R]) -> asyncio.Future[R]:
+        """In a lane where it holds up no delivery."""
+        return self._store.call(operation, slow=True)
+
+
+def _status(worker: Worker, queue: queues.QueueStatus) -> views.SinkStatus:
+    spec = worker.config.dynamic
+    known = Circumstances(
+        spec.suspend, worker.config.suspended_by_owner, worker.fault, spec.max_in_flight, spec.rate_limit
+    )
+    return views.sink_status(queue, known)
+
+
+def _end_of_turn(asked: calls.Stepwise) -> float:
+    return math.inf if asked.bookmark is None else time.monotonic() + TURN_SECONDS

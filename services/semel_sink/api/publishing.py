@@ -1,0 +1,66 @@
+"""Publishing: from what a producer sent to what it is told."""
+
+from typing import Literal
+
+import msgspec
+
+from semel_core.api.fastapi_app import store_problem
+from semel_core.api.problems import RETRY_AFTER_SECONDS, Problem
+from semel_core.store.client import StoreClient, StoreUnavailable
+from semel_core.store.queues import Admission, Publish, Published, stored_size
+from semel_sink.delivery.worker import Worker
+from semel_sink.messages import Submission, make_row, message_id, show_id
+
+Status = Literal["accepted", "duplicate", "skipped", "late"]
+_STATUSES: dict[Admission, Status] = {
+    Admission.ACCEPTED: "accepted",
+    Admission.DUPLICATE: "duplicate",
+    Admission.LATE: "late",
+}
+
+
+class Receipt(msgspec.Struct, rename="camel", gc=False):
+    message_id: str | None
+    status: Status
+    sequence: int | None  # None where the message is not in the queue, or no longer
+
+
+async def publish(store: StoreClient, worker: Worker, submissions: list[Submission]) -> list[Receipt]:
+    sink, dynamic = worker.config.resource, worker.config.dynamic
+    deduplicate = dynamic.deduplication.enabled
+    rows = [make_row(sink, one, deduplicate=deduplicate) for one in submissions if one.envelope is not None]
+    published = Published([], [])
+    if rows:
+        limit, size = dynamic.max_backlog_bytes, sum(map(stored_size, rows))
+        worker.expect_messages()
+        try:
+            published = await store.call(Publish(sink, rows, limit, round(dynamic.deduplication.window * 1000)), size)
+        except StoreUnavailable as error:
+            raise store_problem(error) from error
+        if (worst := max(published.admissions)) not in _STATUSES:
+            raise _refusal(worst, size, limit)
+        worker.take_up(max(published.sequences))
+    receipts, at = [], 0
+    for one in submissions:
+        if one.envelope is None:
+            receipts.append(Receipt(one.producer_id and show_id(message_id(sink, one.producer_id)), "skipped", None))
+            continue
+        # A random id can only meet itself, when this very publish was sent to the store twice.
+        status = _STATUSES[published.admissions[at]] if one.producer_id else "accepted"
+        receipts.append(Receipt(show_id(rows[at].id), status, published.sequences[at] or None))
+        at += 1
+    return receipts
+
+
+def _refusal(admission: Admission, size: int, limit: int) -> Problem:
+    if admission == Admission.STORE_FULL:
+        detail = "Redis is too full to take more messages. Nothing was published: try again as backlogs drain."
+        return Problem(429, "store-full", detail, retry_after=RETRY_AFTER_SECONDS)
+    if size > limit:
+        detail = f"This takes {size} bytes, more than the sink's whole maxBacklogBytes of {limit}."
+        return Problem(413, "request-too-large", detail)
+    detail = (
+        f"The sink's backlog, dead letters included, has no room within its maxBacklogBytes of {limit}. "
+        "Nothing was published: try again as it drains."
+    )
+    return Problem(429, "backlog-full", detail, retry_after=RETRY_AFTER_SECONDS)

@@ -1,0 +1,69 @@
+"""The console: pages for whoever is on call, on the sink service's port."""
+
+import secrets
+from collections.abc import Awaitable, Callable
+
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from starlette.exceptions import HTTPException
+
+from semel_core.api.asgi import App, Receive, Scope, Send
+from semel_core.api.fastapi_app import let_rise
+from semel_core.api.problems import Problem
+from semel_core.store.client import StoreClient, StoreUnavailable
+from semel_sink.api.operations import Operations
+from semel_sink.console.auth_middleware import Door
+from semel_sink.console.key_pages import key_routes
+from semel_sink.console.redis_page import redis_routes
+from semel_sink.console.rendering import problem_page
+from semel_sink.console.reports import Reports
+from semel_sink.console.sessions import ROOT
+from semel_sink.console.sink_pages import sink_routes
+from semel_sink.delivery.worker import Worker
+
+TOKEN_BYTES = 18  # 144 bits
+
+
+def new_token() -> str:
+    """For a service with no root key, and so no admin token."""
+    return secrets.token_urlsafe(TOKEN_BYTES)
+
+
+def sign_in_link(service_url: str, token: str) -> str:
+    return f"{service_url}{ROOT}/?token={token}"
+
+
+def with_console(
+    api: App, store: StoreClient, reports: Reports, workers: dict[str, Worker], tokens: Callable[[], list[str]]
+) -> App:
+    """Any of `tokens` signs in."""
+    pages = FastAPI(openapi_url=None, redirect_slashes=False)
+    pages.include_router(sink_routes(Operations(store, workers), workers))
+    pages.include_router(key_routes(store, reports))
+    pages.include_router(redis_routes(reports, workers))
+    for kind in (Problem, StoreUnavailable, HTTPException, RequestValidationError):
+        pages.add_exception_handler(kind, _explain)
+    pages.add_exception_handler(Exception, let_rise)
+    console = Door(pages, tokens)
+
+    def route(scope: Scope, receive: Receive, send: Send) -> Awaitable[None]:
+        # Every publish comes this way, so it is not a coroutine of its own.
+        return (console if scope["path"].startswith(ROOT) else api)(scope, receive, send)
+
+    return route
+
+
+async def _explain(request: Request, error: Exception) -> Response:
+    match error:
+        case Problem():
+            problem = error
+        case StoreUnavailable():
+            problem = Problem(503, "store-unavailable", str(error))
+        case RequestValidationError():
+            first = error.errors()[0]
+            problem = Problem(
+                400, "request-invalid", f"In this address, `{first['loc'][-1]}` is wrong: {first['msg']}."
+            )
+        case _:
+            problem = Problem(404, "not-found", "The console has no such page.")
+    return problem_page(request, problem)

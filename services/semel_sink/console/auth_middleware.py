@@ -1,0 +1,128 @@
+"""What every request to the console passes: signing in and out, and the checks against forgery."""
+
+import re
+import time
+from collections.abc import Callable
+from importlib.resources import files
+from urllib.parse import parse_qsl, quote, urlencode
+
+import structlog
+from fastapi import Request, Response
+from fastapi.responses import RedirectResponse
+
+from semel_core.api.asgi import App, Receive, Scope, Send
+from semel_core.api.problems import Problem
+from semel_core.server import BodyBudget, shed_if_overloaded
+from semel_sink.console import sessions
+from semel_sink.console.rendering import page, problem_page
+from semel_sink.console.sessions import ROOT, Session
+
+log = structlog.get_logger()
+
+COOKIE = "semel_console"
+MAX_FORM_BYTES = 4096  # a form holds one token; what it acts on is in its address
+FORM_BUDGET_BYTES = 256 * MAX_FORM_BYTES
+
+_PATH = re.compile(rf"{ROOT}(?:/~(?P<session>[\w-]+))?(?P<page>.*)", re.ASCII | re.DOTALL)
+_ASSETS = {
+    f"{ROOT}/{name}": (files(__package__).joinpath(name).read_bytes(), media_type)
+    for name, media_type in (("style.css", "text/css"), ("icon.svg", "image/svg+xml"))
+}
+_HEADERS = [
+    (
+        b"content-security-policy",
+        b"default-src 'none'; style-src 'self'; img-src 'self'; "
+        b"form-action 'self'; frame-ancestors 'none'; base-uri 'none'",
+    ),
+    (b"x-content-type-options", b"nosniff"),
+    (b"cross-origin-opener-policy", b"same-origin"),
+    (b"cross-origin-resource-policy", b"same-origin"),
+    (b"referrer-policy", b"same-origin"),  # under no-referrer, our own forms would send `Origin: null`
+    (b"cache-control", b"no-store"),
+]
+
+
+class Door:
+    """Hands a signed-in request to `pages`, with `scope["session"]` set and the session's path taken off."""
+
+    def __init__(self, pages: App, tokens: Callable[[], list[str]]) -> None:
+        self._pages = pages
+        self._tokens = tokens
+        self._forms = BodyBudget(FORM_BUDGET_BYTES)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async def send_with_headers(message: Scope) -> None:
+            await send({**message, "headers": [*message.get("headers", ()), *_HEADERS]})
+
+        try:
+            app = await self._admit(Request(scope, receive))
+        except Problem as problem:
+            app = problem_page(Request(scope), problem)
+        await app(scope, receive, send_with_headers)
+
+    async def _admit(self, request: Request) -> App:
+        scope = request.scope
+        if asset := _ASSETS.get(scope["path"]):
+            return Response(asset[0], media_type=asset[1])
+        path = _PATH.fullmatch(scope["path"])
+        assert path
+        scope["path"] = path["page"] or "/"
+        scope["raw_path"] = quote(ROOT + scope["path"]).encode()  # it is logged, and the session's path is a secret
+        shed_if_overloaded(scope)
+        posted = request.method == "POST"
+        form = await self._read_form(request) if posted else {}
+        if (token := (form if posted else request.query_params).get("token")) is not None:
+            return self._sign_in(request, token)
+        cookie = request.cookies.get(COOKIE, "")
+        if not (session := sessions.recognise(path["session"] or "", cookie, self._tokens(), time.time())):
+            # An action's address has no page to come back to.
+            destination = f"{ROOT}/" if posted else ROOT + _page_address(request)
+            return page(request, "sign-in", 401, destination=destination, undone=posted)
+        scope["session"] = session
+        if posted and not sessions.same(form.get("form_token", ""), session.form_token):
+            raise _forged()
+        return _sign_out(session) if posted and scope["path"] == "/sign-out" else self._pages
+
+    async def _read_form(self, request: Request) -> dict[str, str]:
+        if not sessions.is_same_origin(request.headers):
+            raise _forged()
+        async with self._forms.read(request.scope, request.receive, MAX_FORM_BYTES) as body:
+            return dict(parse_qsl(body.decode(errors="replace"), keep_blank_values=True))
+
+    def _sign_in(self, request: Request, token: str) -> Response:
+        if not (session := sessions.begin(token, self._tokens(), time.time())):
+            log.warning("console_sign_in_refused")
+            return page(request, "sign-in", 401, destination=ROOT + _page_address(request), refused=True)
+        log.info("console_signed_in")
+        address = session.path + _page_address(request)
+        response: Response = RedirectResponse(address, 303)
+        if request.headers.get("sec-fetch-site") == "cross-site":
+            # A redirect would still count as the other site's, and arrive without the strict cookie.
+            response = Response(media_type="text/html", headers={"refresh": f"0; url={address}"})
+        response.set_cookie(
+            COOKIE,
+            session.cookie,
+            max_age=sessions.SESSION_SECONDS,
+            path=session.path,
+            secure=request.headers.get("x-forwarded-proto") == "https",
+            httponly=True,
+            samesite="strict",
+        )
+        return response
+
+
+def _page_address(request: Request) -> str:
+    """The page that was asked for, without any token."""
+    query = urlencode([pair for pair in request.query_params.multi_items() if pair[0] != "token"])
+    return "/" + quote(request.scope["path"].lstrip("/")) + (query and f"?{query}")
+
+
+def _sign_out(session: Session) -> Response:
+    response = RedirectResponse(f"{ROOT}/", 303)
+    response.delete_cookie(COOKIE, session.path)
+    return response
+
+
+def _forged() -> Problem:
+    detail = "This did not come from one of this session's pages, so nothing was done. Reload the page and try again."
+    return Problem(403, "request-forged", detail)

@@ -1,0 +1,1 @@
+"""Leasing messages, sending them to receivers, and deciding when to try again."""

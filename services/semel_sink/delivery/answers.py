@@ -1,0 +1,131 @@
+"""What an attempt came to, and what a receiver's answer means. No I/O."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from enum import Enum, auto
+
+import msgspec
+
+from semel_core.http.retry_after import retry_after_seconds
+
+HOLDING_STATUSES = (429, 503)
+KEPT_REDIRECTS = (307, 308)  # a gateway replays these to a redrive too, since the request may have run where they lead
+# The codes with which a Semel gateway says that this key and this very request have run, and what they came to.
+RAN_CODES = ("caller-changed", "response-not-stored")
+
+
+class Meaning(Enum):
+    DELIVERED = auto()
+    FAILED = auto()
+    STILL_RUNNING = auto()  # an earlier attempt is still at work in the receiver
+    FINAL = auto()  # no retry can change the answer
+
+
+class Obstacle(Enum):
+    """What a Semel gateway holds under the message's key. Each value tells a person the way out."""
+
+    STORED_FAILURE = (
+        "The receiver's gateway has stored this failure. To run the request once more: "
+        "`semel sinks redrive {sink} {key}`, or `semel sinks resume {sink}` if it has stopped the sink. "
+        "At the gateway, `semel keys release POLICY {key}` frees the key, and listing the status in the policy's "
+        "releaseOnStatus frees every such failure; then redrive or resume"
+    )
+    STORED_REDIRECT = (
+        "The receiver's gateway has stored this redirect, and keeps the key for its Location. Point `url` there or "
+        "raise maxRedirectCount; if the app no longer redirects, `semel keys release POLICY {key}`. "
+        "Then `semel sinks redrive {sink} {key}`, or `semel sinks resume {sink}` if it has stopped the sink"
+    )
+    UNKNOWN_OUTCOME = (
+        "The app may have acted, so its gateway refuses a redrive for as long as it keeps the key. "
+        "Look in the app. If it did not act: "
+        "`semel keys release POLICY {key}`. If it did: `semel keys resolve POLICY {key} --status 200`. "
+        "Then `semel sinks redrive {sink} {key}`, or `semel sinks resume {sink}` if it has stopped the sink"
+    )
+    ANOTHER_REQUEST = (
+        "The receiver's gateway has this key for another request: the sink was edited, or the id was used for another "
+        "payload. `semel keys get POLICY {key}` shows what became of that one. If it failed, "
+        "`semel sinks redrive {sink} {key}` runs this one. Otherwise purge this one, or publish it under a new id"
+    )
+    ANOTHER_CALLER = (
+        "The same key and request succeeded with other credentials before this message was first sent. If that was "
+        "another sender's, publish this one under a new id. If it was this message, "
+        "`semel sinks redrive {sink} {key}` counts it as delivered, and runs nothing"
+    )
+
+    def way_out(self, sink: str, key: str) -> str:
+        return self.value.format(sink=sink, key=key)
+
+
+@dataclass(frozen=True, slots=True)
+class Answer:
+    meaning: Meaning
+    error: str = ""
+    status: int = 0  # 0 when no response came
+    body: bytes = b""
+    hold_seconds: float = 0
+    redirects: int = 0
+    obstacle: Obstacle | None = None  # of a final answer
+
+    @property
+    def suggests_outage(self) -> bool:
+        return self.meaning is Meaning.FAILED and not 300 <= self.status < 500
+
+
+DELIVERED = Answer(Meaning.DELIVERED)
+
+
+class GatewayProblem(msgspec.Struct, rename="camel"):
+    code: str
+    request_id: str
+    original_status: int = 0
+
+
+def is_success(status: int) -> bool:
+    return 200 <= status < 300
+
+
+def interpret(status: int, headers: dict[bytes, bytes], body: bytes, now: datetime, sent_before: bool = True) -> Answer:
+    """The meaning of a response that is not a 2xx. `sent_before` is false if the sink cannot have sent this key yet."""
+    error = f"the receiver answered {status}"
+    if headers.get(b"idempotent-replayed") == b"true":
+        return Answer(Meaning.FINAL, f"{error}, a replay of its first answer", status, body, obstacle=_stored(status))
+    if problem := _gateway_problem(headers, body):
+        # `caller-changed` may be about someone else's request, but a sink also meets it whenever its token, secret or
+        # signature has changed between two attempts. The key is a digest of the sink's name and the message's id, and
+        # the request is equal, so only a sink of the same name elsewhere could have sent it by accident. The success
+        # is therefore taken as this message's own, unless the message has never been sent.
+        is_own = problem.code != "caller-changed" or sent_before
+        if problem.code in RAN_CODES and is_success(problem.original_status) and is_own:
+            return DELIVERED
+        if problem.code == "request-in-flight":
+            return Answer(Meaning.STILL_RUNNING, f"{error} {problem.code}", status, body)
+        if obstacle := _obstacle(problem):
+            first = f", and its first answer was {problem.original_status}" if problem.original_status else ""
+            return Answer(Meaning.FINAL, f"{error} {problem.code}{first}", status, body, obstacle=obstacle)
+    hold = retry_after_seconds(headers.get(b"retry-after", b""), now) if status in HOLDING_STATUSES else 0
+    return Answer(Meaning.FAILED, error, status, body, hold)
+
+
+def _stored(status: int) -> Obstacle:
+    return Obstacle.STORED_REDIRECT if status in KEPT_REDIRECTS else Obstacle.STORED_FAILURE
+
+
+def _obstacle(problem: GatewayProblem) -> Obstacle | None:
+    if problem.code == "outcome-unknown":
+        return Obstacle.UNKNOWN_OUTCOME
+    if problem.code not in (*RAN_CODES, "key-reused"):
+        return None
+    if problem.original_status and not is_success(problem.original_status):
+        return _stored(problem.original_status)
+    if problem.code == "key-reused":
+        return Obstacle.ANOTHER_REQUEST
+    return Obstacle.ANOTHER_CALLER if problem.original_status else Obstacle.UNKNOWN_OUTCOME
+
+
+def _gateway_problem(headers: dict[bytes, bytes], body: bytes) -> GatewayProblem | None:
+    if not headers.get(b"content-type", b"").startswith(b"application/problem+json"):
+        return None
+    try:
+        return msgspec.json.decode(body, type=GatewayProblem)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+        return None

@@ -1,0 +1,92 @@
+"""What a sink makes of its Secrets: headers, signatures and TLS contexts."""
+
+import base64
+import ssl
+import tempfile
+from datetime import UTC, datetime
+
+from standardwebhooks import Webhook
+
+from semel_core.api.asgi import Header
+from semel_core.config import SinkConfig
+from semel_core.errors import SemelError
+from semel_core.resources.sink import SecretRef
+
+
+class Credentials:
+    """Raises SemelError, which names the Secret and never its value, if one cannot be used."""
+
+    def __init__(self, config: SinkConfig) -> None:
+        self._config = config
+        static = config.static
+        self.headers = [(name.encode(), self.value(ref)) for name, ref in static.secret_headers.items()]
+        self._signers = [self._signer(ref) for ref in static.signing.secret_refs] if static.signing else []
+        self.own_tls = self._tls(own=True)
+        self.other_tls = self._tls(own=False)
+        self.secrets = [value for _, value in self.headers]
+        if static.signing:
+            self.secrets += map(self._signing_key, static.signing.secret_refs)
+        if static.tls and static.tls.key_ref:
+            self.secrets.append(self.value(static.tls.key_ref))
+
+    def value(self, ref: SecretRef) -> bytes:
+        # Editors put a BOM or white space around a file's text, which is no part of the secret.
+        return self._config.secret(ref).removeprefix(b"\xef\xbb\xbf").strip()
+
+    def signature(self, message_id: bytes, payload: bytes) -> list[Header]:
+        if not self._signers:
+            return []
+        now = datetime.now(UTC)
+        signatures = " ".join(signer.sign(message_id.decode(), now, payload) for signer in self._signers)
+        return [
+            (b"webhook-id", message_id),
+            (b"webhook-timestamp", b"%d" % now.timestamp()),
+            (b"webhook-signature", signatures.encode()),
+        ]
+
+    def _signing_key(self, ref: SecretRef) -> bytes:
+        return self.value(ref).removeprefix(b"whsec_").rstrip(b"=")
+
+    def _signer(self, ref: SecretRef) -> Webhook:
+        encoded = self._signing_key(ref)
+        try:
+            key = base64.b64decode(encoded + b"=" * (-len(encoded) % 4), validate=True)
+        except ValueError:
+            key = b""
+        if not key:
+            raise _unusable(ref, "is no signing secret: make one with `echo whsec_$(openssl rand -base64 32)`")
+        return Webhook(key)
+
+    def _tls(self, *, own: bool) -> ssl.SSLContext | None:
+        """Other origins (redirects, the token endpoint) may have public certificates, and never see the client's."""
+        tls = self._config.static.tls
+        if tls is None or not (own or tls.ca_ref):
+            return None
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        if not (own and tls.ca_ref):
+            context.load_default_certs()
+        if tls.ca_ref:
+            # Without this flag OpenSSL trusts only a chain that ends in a root, and not the issuing CA alone.
+            context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
+            try:
+                context.load_verify_locations(cadata=self.value(tls.ca_ref).decode("ascii", "ignore"))
+            except (ssl.SSLError, ValueError):
+                raise _unusable(tls.ca_ref, "holds no PEM certificate") from None
+        if own and tls.cert_ref and tls.key_ref:
+            self._load_certificate(context, tls.cert_ref, tls.key_ref)
+        return context
+
+    def _load_certificate(self, context: ssl.SSLContext, cert_ref: SecretRef, key_ref: SecretRef) -> None:
+        try:
+            # `ssl` reads a private key only from a file.
+            with tempfile.NamedTemporaryFile(buffering=0) as pem:
+                pem.write(self.value(cert_ref) + b"\n" + self.value(key_ref) + b"\n")
+                context.load_cert_chain(pem.name, password="")
+        except ssl.SSLError:
+            raise _unusable(key_ref, "is not the unencrypted PEM key of the certificate in certRef") from None
+        except OSError as error:
+            raise _unusable(key_ref, f"cannot be loaded without a writable temporary folder: {error}") from None
+
+
+def _unusable(ref: SecretRef, text: str) -> SemelError:
+    return SemelError(f"the key {ref.key} of the Secret {ref.name} {text}")

@@ -1,0 +1,172 @@
+"""The messages of one sink that this replica has leased: their attempts, and the report of what became of them."""
+
+import asyncio
+import random
+import time
+from dataclasses import dataclass
+
+import structlog
+
+from semel_core.config import SinkConfig
+from semel_core.store.queues import MAX_SCRIPT_ROWS, NEWER_FORMAT_MS, Clock, Fate, Leased, Report, Undelivered
+from semel_sink.delivery import retry
+from semel_sink.delivery.answers import Answer, Meaning
+from semel_sink.delivery.receiver import Receiver
+from semel_sink.messages import ID_BYTES, NewerFormat, open_envelope, show_id
+
+log = structlog.get_logger()
+
+SHARED_BYTES = 64 * 2**20  # of payloads under way, over all sinks
+RESERVED_BYTES = 256 * 2**10  # for each sink besides, so that one whose receiver hangs cannot starve the others
+
+# It makes a message that has no progress of its own show among the failing ones.
+_UNREADABLE = retry.encode_progress(retry.Progress(retry.FORMAT, retry.NO_EPOCH, error=str(NewerFormat())))
+
+
+@dataclass
+class Memory:
+    free_bytes: int = SHARED_BYTES
+
+
+class Deliveries:
+    def __init__(self, config: SinkConfig, memory: Memory, wake: asyncio.Event) -> None:
+        self.config = config
+        self.report = Report()
+        self.attempts: dict[bytes, tuple[asyncio.Task[None], int]] = {}  # with the message's size, by lease
+        self._memory = memory
+        self._held_bytes = 0
+        self._wake = wake
+        self._loop = asyncio.get_running_loop()
+        self._clock = Clock(0, 0, 0)
+        self._clock_read_at = 0.0
+
+    @property
+    def room(self) -> tuple[int, int]:
+        """For how many more messages and bytes. Everything held must fit one report."""
+        held = len(self.attempts) + len(self.report.delivered) + len(self.report.undelivered)
+        return MAX_SCRIPT_ROWS - held, max(self._memory.free_bytes, RESERVED_BYTES - self._held_bytes, 0)
+
+    @property
+    def settled(self) -> bool:
+        return not (self.attempts or self.report.delivered or self.report.undelivered)
+
+    def take_report(self) -> Report:
+        report, self.report = self.report, Report()
+        return report
+
+    def reconsider(self) -> None:
+        """After an edit: what is unreported was decided by older settings, and is decided again at its next lease."""
+        for message in self.report.undelivered:
+            message.fate, message.due = Fate.SLEEP, 0
+
+    def restore(self, report: Report) -> None:
+        """Put back a report that the store has not confirmed."""
+        self.report.delivered += report.delivered
+        self.report.undelivered += report.undelivered
+        self.report.outages += report.outages
+        self.report.hold_ms = max(self.report.hold_ms, report.hold_ms)
+
+    def set_clock(self, clock: Clock) -> None:
+        self._clock, self._clock_read_at = clock, self._loop.time()
+
+    def start(self, leased: Leased, receiver: Receiver, start_by: float, send_by: float) -> None:
+        """What has not begun at `start_by` goes back to the store, to be paced again."""
+        accounts, leased_before = iter(leased.progress), len(leased.leases) - leased.from_ready
+        for number, (lease, envelope) in enumerate(zip(leased.leases, leased.envelopes, strict=True)):
+            account = next(accounts, b"")
+            delivery = self._deliver(receiver, lease, envelope, account, number < leased_before, start_by, send_by)
+            task = self._loop.create_task(delivery)
+            self.attempts[lease] = task, len(envelope)
+            self._hold(len(envelope))
+
+    def give_up(self, leases: list[bytes]) -> None:
+        """Break off attempts, at no cost to their messages' budgets."""
+        for lease in leases:
+            if lease in self.attempts:
+                self._finish(lease).cancel()
+                self.report.undelivered.append(Undelivered(lease, Fate.SLEEP, 0, self._clock.epoch, b""))
+
+    async def _deliver(
+        self,
+        receiver: Receiver,
+        lease: bytes,
+        stored: bytes,
+        account: bytes,
+        leased_before: bool,
+        start_by: float,
+        send_by: float,
+    ) -> None:
+        """`stored` is the message's envelope and `account` its progress, if it has any. Both are still encoded."""
+        await asyncio.sleep(0)  # lets the next exchange leave first, so that the store works while these are sent
+        if time.monotonic() > start_by:  # the loop's clock would hide a stall within this turn
+            self.give_up([lease])
+            return
+        try:
+            envelope, earlier = open_envelope(stored), retry.decode_progress(account) if account else None
+        except NewerFormat:
+            self._put_off(lease, b"" if account else _UNREADABLE)
+            return
+        settings, clock, step = self.config.dynamic.retry, self._now(), None
+        if earlier:
+            step = retry.next_step(earlier, settings, clock)
+            if step.fate is not Fate.SLEEP or step.due > clock.now:
+                self._put_back(lease, earlier, step, clock)
+                return
+        progress = retry.begin_attempt(earlier, step, clock)
+        deadline = self._loop.time() + retry.attempt_seconds(progress, settings)
+        # Without deduplication, an earlier publish of the same id may have been sent.
+        sent_before = leased_before or bool(earlier) or not self.config.dynamic.deduplication.enabled
+        message_id = show_id(lease[:ID_BYTES]).encode()
+        try:
+            answer = await receiver.attempt(
+                message_id, envelope, progress.redirects, deadline, send_by, progress.redrive, sent_before
+            )
+        except Exception:
+            # A fault of our own must not leave the message leased for ever.
+            log.exception("attempt_crashed", sink=self.config.resource, messageId=message_id.decode())
+            answer = Answer(Meaning.FAILED, "the sink service failed; its log has the details")
+        if answer.meaning is Meaning.DELIVERED:
+            self._finish(lease)
+            self.report.delivered.append(lease)
+        else:
+            self._fail(lease, progress, answer)
+
+    def _fail(self, lease: bytes, progress: retry.Progress, answer: Answer) -> None:
+        clock = self._now()
+        self.report.hold_ms = max(self.report.hold_ms, round(answer.hold_seconds * 1000))
+        self.report.outages += answer.suggests_outage and not progress.history
+        progress = retry.record_failure(progress, answer, clock, random.uniform(-1, 1))
+        step = retry.step_after(progress, answer, self.config.dynamic.retry, clock)
+        way_out = answer.obstacle.way_out(self.config.resource, show_id(lease[:ID_BYTES])) if answer.obstacle else ""
+        self._put_back(lease, progress, step, clock, way_out)
+
+    def _put_off(self, lease: bytes, account: bytes) -> None:
+        """Leave a message to a newer replica. It spends no budget, and keeps its place in its ordering key's line."""
+        clock = self._now()
+        self._finish(lease)
+        due = clock.now + NEWER_FORMAT_MS
+        self.report.undelivered.append(Undelivered(lease, Fate.SLEEP, due, clock.epoch, account, unreadable=True))
+
+    def _put_back(
+        self, lease: bytes, progress: retry.Progress, step: retry.Step, clock: Clock, way_out: str = ""
+    ) -> None:
+        progress = retry.explain(progress, step, way_out)
+        tell = log.warning if step.reason else log.debug
+        tell("delivery_failed", sink=self.config.resource, messageId=show_id(lease[:ID_BYTES]), error=progress.error)
+        self._finish(lease)
+        account = retry.encode_progress(progress)
+        self.report.undelivered.append(Undelivered(lease, step.fate, step.due, clock.epoch, account))
+
+    def _finish(self, lease: bytes) -> asyncio.Task[None]:
+        task, size = self.attempts.pop(lease)
+        self._hold(-size)
+        self._wake.set()
+        return task
+
+    def _hold(self, size: int) -> None:
+        self._held_bytes += size
+        self._memory.free_bytes -= size
+
+    def _now(self) -> Clock:
+        passed_ms = round((self._loop.time() - self._clock_read_at) * 1000)
+        return Clock(self._clock.now + passed_ms, self._clock.paused_ms, self._clock.epoch, self._clock.resumed_at)

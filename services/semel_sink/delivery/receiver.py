@@ -1,0 +1,180 @@
+"""One attempt at a sink's receiver: a POST, and the redirects that follow from it."""
+
+from collections.abc import Awaitable
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
+
+from semel_core.api.asgi import Header
+from semel_core.config import SinkConfig
+from semel_core.http import HttpError, Origin, Pool, Response, split_url
+from semel_sink.delivery.addresses import AddressGuard
+from semel_sink.delivery.answers import DELIVERED, Answer, Meaning, interpret, is_success
+from semel_sink.delivery.credentials import Credentials
+from semel_sink.delivery.oauth2 import Tokens
+from semel_sink.delivery.redaction import redact
+from semel_sink.delivery.redirects import REDIRECT_STATUSES, Hop, NotFollowed, first_hop, next_hop
+from semel_sink.messages import PAYLOAD_HEADERS, Envelope
+from semel_sink.metrics import SinkMetrics
+
+KEPT_RESPONSE_BYTES = 4 * 2**10
+# More is read than kept, so that a secret which straddles the cut is still found and removed.
+INSPECTED_RESPONSE_BYTES = 32 * 2**10
+LONGEST_ECHO_BYTES = 16 * 2**10  # of one secret; servers refuse headers of half this size
+TOKENS_PER_REQUEST = 2  # the one at hand, and a new one after a 401
+MAX_OTHER_ORIGINS = 16  # that keep idle connections; a receiver may redirect to any number
+# Under the five seconds after which Node and Apache close theirs: a request that crosses the close costs an attempt.
+MAX_IDLE_SECONDS = 4.0
+
+
+@dataclass(slots=True)
+class Post:
+    """What the requests of one attempt share."""
+
+    message_id: bytes
+    payload: bytes
+    headers: list[Header]
+    deadline: float
+    send_by: float  # the lease bounds when the first request may start
+    tokens: tuple[bytes, ...] = field(default=(), repr=False)  # those sent, which an answer may echo
+
+
+class Receiver:
+    """Built from a sink's static config and Secrets. Raises SemelError if a Secret cannot be used."""
+
+    def __init__(self, config: SinkConfig, guard: AddressGuard, metrics: SinkMetrics) -> None:
+        self._static = static = config.static
+        self._guard = guard
+        self._metrics = metrics
+        self._credentials = Credentials(config)
+        self._first_hop = first_hop(static.url)
+        self._own_pool = self._new_pool(self._first_hop.origin, trusted=True)
+        self._other_pools: dict[Origin, Pool] = {}
+        self._idempotency_header = static.idempotency_header.encode()
+        self._headers = [(name.encode(), value.encode()) for name, value in static.headers.items()]
+        named = {name.lower() for name in (*static.headers, *static.secret_headers, static.idempotency_header)}
+        if "user-agent" not in named:
+            self._headers.append((b"User-Agent", b"semel"))
+        self._named = {name.encode() for name in named}
+        if "traceparent" in named:
+            self._named.add(b"tracestate")  # a message's own would describe another trace
+        self._secrets = self._credentials.secrets.copy()
+        self._tokens: Tokens | None = None
+        if static.oauth2:
+            origin, target = split_url(static.oauth2.token_url)
+            secret = self._credentials.value(static.oauth2.client_secret_ref)
+            pool = self._new_pool(origin, trusted=origin == self._first_hop.origin, keep_alive=False)
+            self._tokens = Tokens(static.oauth2, secret, pool, target)
+            self._secrets += self._tokens.secrets
+
+    async def attempt(
+        self,
+        message_id: bytes,
+        envelope: Envelope,
+        redirected: int,
+        deadline: float,
+        send_by: float,
+        redrive: int = 0,
+        sent_before: bool = True,
+    ) -> Answer:
+        """`redirected` counts the redirects of earlier attempts. `message_id` is as the receiver sees it."""
+        headers = self._public_headers(message_id, envelope, redrive)
+        post = Post(message_id, envelope.payload, headers, deadline, send_by)
+        hop, redirects, remark = self._first_hop, 0, ""
+        try:
+            response, body = await self._send_authorized(post, hop)
+            while response.status in REDIRECT_STATUSES:
+                hop = next_hop(hop, response.headers, redirected + redirects, self._static.max_redirect_count)
+                redirects += 1
+                response, body = await self._send_authorized(post, hop)
+        except HttpError as error:
+            self._metrics.attempt_failures.inc()
+            return Answer(Meaning.FAILED, redact(str(error), [*post.tokens, *self._secrets]), redirects=redirects)
+        except NotFollowed as reason:
+            remark = f", a redirect that was not followed: {reason}"
+        if is_success(response.status):
+            return DELIVERED
+        answer = interpret(response.status, dict(response.headers), body, datetime.now(UTC), sent_before)
+        kept = _kept(body, [*post.tokens, *self._secrets])
+        return replace(answer, error=answer.error + remark, body=kept, redirects=redirects)
+
+    def close(self) -> None:
+        for pool in (self._own_pool, *self._other_pools.values()):
+            pool.close()
+
+    def _public_headers(self, message_id: bytes, envelope: Envelope, redrive: int) -> list[Header]:
+        headers = self._headers.copy()
+        if self._idempotency_header:
+            headers.append((self._idempotency_header, message_id))
+        if redrive:
+            headers.append((b"Idempotency-Redrive", b"%d" % redrive))
+        if envelope.content_type and b"content-type" not in self._named:
+            headers.append((b"Content-Type", envelope.content_type))
+        if envelope.traceparent and b"traceparent" not in self._named:
+            headers.append((b"traceparent", envelope.traceparent))
+        for name, value in envelope.headers:
+            if name in PAYLOAD_HEADERS:
+                headers = [header for header in headers if header[0].lower() != name]
+            elif name in self._named:
+                continue
+            headers.append((name, value))
+        return headers
+
+    def _send_authorized(self, post: Post, hop: Hop) -> Awaitable[tuple[Response, bytes]]:
+        if not hop.trusted:
+            return self._send(post, hop, [])
+        secret_headers = self._credentials.headers + self._credentials.signature(post.message_id, post.payload)
+        if self._tokens:
+            return self._send_with_token(post, hop, secret_headers, self._tokens)
+        return self._send(post, hop, secret_headers)
+
+    async def _send_with_token(
+        self, post: Post, hop: Hop, secret_headers: list[Header], tokens: Tokens
+    ) -> tuple[Response, bytes]:
+        for _ in range(TOKENS_PER_REQUEST):
+            token = await tokens.get(post.deadline)
+            post.tokens += (token.header,)
+            response, body = await self._send(post, hop, [*secret_headers, (b"Authorization", token.header)])
+            if response.status != 401:
+                token.has_worked = True
+                break
+            if not tokens.refused(token):
+                break
+        return response, body
+
+    async def _send(self, post: Post, hop: Hop, secret_headers: list[Header]) -> tuple[Response, bytes]:
+        """One request. Its response is counted and read to the end, and the start of the body returned."""
+        pool = self._own_pool if hop.trusted else self._other_pool(hop.origin)
+        headers = [hop.host, *post.headers, *secret_headers]
+        request = pool.request(b"POST", hop.target, headers, post.payload, deadline=post.deadline, send_by=post.send_by)
+        with await request as response:
+            self._metrics.responses[response.status] += 1
+            start, whole = await response.read(INSPECTED_RESPONSE_BYTES)
+            if not whole:
+                async for _ in response:
+                    pass
+        post.send_by = post.deadline
+        return response, start[:INSPECTED_RESPONSE_BYTES]
+
+    def _other_pool(self, origin: Origin) -> Pool:
+        if origin not in self._other_pools:
+            if len(self._other_pools) >= MAX_OTHER_ORIGINS:
+                self._other_pools.pop(next(iter(self._other_pools))).close()
+            self._other_pools[origin] = self._new_pool(origin, trusted=False)
+        return self._other_pools[origin]
+
+    def _new_pool(self, origin: Origin, *, trusted: bool, keep_alive: bool = True) -> Pool:
+        return Pool(
+            origin,
+            tls=self._credentials.own_tls if trusted else self._credentials.other_tls,
+            max_idle=self._static.max_idle_connections if keep_alive and self._static.keep_alive else 0,
+            max_idle_seconds=MAX_IDLE_SECONDS,
+            check_address=self._guard,
+        )
+
+
+def _kept(body: bytes, secrets: list[bytes]) -> bytes:
+    clean = redact(body.decode(errors="replace"), secrets).encode(errors="replace")
+    if len(body) == INSPECTED_RESPONSE_BYTES:
+        # It may end in half a secret, which redacting what came before moves towards the part that is kept.
+        clean = clean[:-LONGEST_ECHO_BYTES]
+    return clean[:KEPT_RESPONSE_BYTES]

@@ -1,0 +1,34 @@
+"""After an edit or a resumption, gives every sleeping retry the time that the new settings call for."""
+
+import asyncio
+from contextlib import suppress
+
+from semel_core.resources.sink import Retry
+from semel_core.store.client import StoreClient, StoreUnavailable
+from semel_core.store.queues import Clock, Retime, Retimed, Sleeper
+from semel_sink.delivery.retry import decode_progress, next_step
+from semel_sink.messages import NewerFormat
+
+
+async def retime(store: StoreClient, sink: str, digest: str, retry: Retry, wake: asyncio.Event) -> None:
+    """Ends early if the settings change or the store is away: it keeps the place, and asks again."""
+    bookmark = ""
+    retimed: list[Retimed] = []
+    with suppress(StoreUnavailable):
+        while True:
+            page = await store.call(Retime(sink, digest, bookmark, retimed))
+            if retimed:
+                wake.set()
+            if not (bookmark := page.bookmark):
+                return
+            dues = ((one, _new_due(one, retry, page.clock)) for one in page.sleepers)
+            retimed = [Retimed(one.id, one.due, due) for one, due in dues if due != one.due]
+
+
+def _new_due(sleeper: Sleeper, retry: Retry, clock: Clock) -> int:
+    try:
+        progress = decode_progress(sleeper.progress)
+    except NewerFormat:
+        return sleeper.due
+    # One that has never failed waits for something other than a retry, such as the end of a skipped message's lease.
+    return next_step(progress, retry, clock).due if progress.history else sleeper.due

@@ -1,0 +1,194 @@
+"""One sink's loop on one replica: report to the store, renew leases, take new ones, and wait."""
+
+import asyncio
+import math
+import os
+from collections import deque
+
+import structlog
+
+from semel_core.config import SinkConfig
+from semel_core.errors import SemelError
+from semel_core.store.client import StoreClient, StoreUnavailable
+from semel_core.store.queues import LEASE_MS, LEASE_TOKEN_BYTES, Exchange, Leased
+from semel_sink.api.rows import BatchReader
+from semel_sink.delivery.addresses import AddressGuard
+from semel_sink.delivery.deliveries import Deliveries, Memory
+from semel_sink.delivery.limits import fresh_seconds, messages_per_exchange, settings_of
+from semel_sink.delivery.receiver import Receiver
+from semel_sink.delivery.retiming import retime
+from semel_sink.metrics import SinkMetrics
+
+log = structlog.get_logger()
+
+TRUSTED_LEASE_SECONDS = 0.9 * LEASE_MS / 1000  # attempts are broken off before another replica may begin them
+RENEW_SECONDS = LEASE_MS / 1000 / 5
+STORE_PAUSE_SECONDS = 0.25
+ROUND_TRIPS_KEPT = 4  # after this many slow exchanges in a row, the delay counts as steady
+DRAIN_SECONDS = 20.0  # for attempts to end on shutdown, within a pod's default grace period
+LAST_REPORT_SECONDS = 3.0  # after that, for the store to hear of them; their leases run out in any case
+
+
+class Worker:
+    def __init__(self, config: SinkConfig, store: StoreClient, guard: AddressGuard, memory: Memory) -> None:
+        self.wake = asyncio.Event()
+        self.metrics = SinkMetrics(config.namespace, config.name)
+        self.failing = False
+        self._store = store
+        self._guard = guard
+        self._loop = asyncio.get_running_loop()
+        self._deliveries = Deliveries(config, memory, self.wake)
+        self._receiver: Receiver | None = None
+        self._receiver_fault: str | None = None
+        self._receiver_config: SinkConfig | None = None
+        self._retiming: asyncio.Task[None] | None = None
+        self._renewed_at = -math.inf
+        self._lapse: asyncio.TimerHandle | None = None
+        self._stop_by = math.inf
+        self._store_error = ""
+        self._token = os.urandom(LEASE_TOKEN_BYTES)
+        self._token_sent_at = math.inf  # first sent: a repeated exchange brings leases that were paced back then
+        self._round_trips = deque([0.0], maxlen=ROUND_TRIPS_KEPT)
+        self._shown_digest = ""  # of the last settings that reached the store
+        self._exchanging = False
+        self._news = 0  # the last sequence that was published through this replica during the exchange under way
+        self.apply(config)
+
+    @property
+    def fault(self) -> str | None:
+        """Why the sink's Secrets cannot be used, as the operator or this replica found."""
+        return self.config.secret_error or self._receiver_fault
+
+    def apply(self, config: SinkConfig) -> None:
+        self.config = self._deliveries.config = config
+        self.batches = BatchReader(config.static.payload_column)
+        self._settings = settings_of(config)
+        self.metrics.show_config(config)
+        self.wake.set()
+
+    def expect_messages(self) -> None:
+        """Call just before sending a publish: an exchange then follows it in the same batch, and leases them."""
+        if not (self._exchanging or self._settings.suspended):
+            self.wake.set()
+
+    def take_up(self, sequence: int) -> None:
+        """See to it that an exchange has seen, or will see, what was published up to `sequence`."""
+        if self._exchanging:
+            self._news = max(self._news, sequence)
+        elif not self._settings.suspended:
+            self.wake.set()
+
+    def stop(self) -> None:
+        """Make `run` return once the attempts under way have ended."""
+        self._stop_by = min(self._stop_by, self._loop.time() + DRAIN_SECONDS)
+        self.wake.set()
+
+    async def run(self) -> None:
+        try:
+            while self._stop_by == math.inf or not self._deliveries.settled:
+                if self._loop.time() > self._stop_by + LAST_REPORT_SECONDS:
+                    return
+                if self._loop.time() > self._stop_by:
+                    self._give_up_all()
+                self.wake.clear()
+                seconds = await self._exchange()
+                if self._stop_by < math.inf:
+                    seconds = 0 if self._deliveries.settled else min(seconds, STORE_PAUSE_SECONDS)
+                await self._rest(seconds)
+        finally:
+            self._give_up_all()
+            for pending in (self._retiming, self._lapse):
+                if pending:
+                    pending.cancel()
+            if self._receiver:
+                self._receiver.close()
+
+    async def _exchange(self) -> float:
+        """Returns the seconds until the next exchange is due, if nothing else calls for one."""
+        deliveries, config, settings, sent_at = self._deliveries, self.config, self._settings, self._loop.time()
+        receiver = self._current_receiver()
+        if settings.digest != self._shown_digest:
+            deliveries.reconsider()
+        report = deliveries.take_report()
+        renews = sent_at - self._renewed_at >= RENEW_SECONDS
+        report.renew = list(deliveries.attempts) if renews else []
+        max_messages, max_bytes = deliveries.room if receiver else (0, 0)
+        max_messages = min(max_messages, messages_per_exchange(settings.max_in_flight))
+        self._token_sent_at = min(self._token_sent_at, sent_at)
+        self.metrics.show_responses()
+        self._exchanging, self._news = True, 0
+        try:
+            size = sum(len(message.progress) for message in report.undelivered)
+            leased = await self._store.call(
+                Exchange(config.resource, self._token, settings, report, max_messages, max_bytes), size
+            )
+        except StoreUnavailable as error:
+            deliveries.restore(report)
+            if str(error) != self._store_error:
+                log.warning("store_unavailable", sink=config.resource, error=str(error))
+            self._store_error = str(error)
+            await asyncio.sleep(STORE_PAUSE_SECONDS)
+            return 0
+        self._store_error, self._shown_digest = "", settings.digest
+        self._exchanging = False
+        if self._news > leased.last_sequence:
+            self.take_up(self._news)
+        self._round_trips.append(self._loop.time() - sent_at)
+        # A steady delay bunches nothing, and a slow store must not make every lease stale.
+        start_by = self._token_sent_at + min(self._round_trips) + fresh_seconds(config.dynamic.rate_limit)
+        self._token, self._token_sent_at = os.urandom(LEASE_TOKEN_BYTES), math.inf
+        deliveries.set_clock(leased.clock)
+        deliveries.give_up(leased.lost)
+        if receiver:
+            deliveries.start(leased, receiver, start_by, send_by=sent_at + TRUSTED_LEASE_SECONDS)
+        if renews:
+            self._trust_leases_from(sent_at)
+        if leased.retime and (self._retiming is None or self._retiming.done()):
+            job = retime(self._store, config.resource, settings.digest, config.dynamic.retry, self.wake)
+            self._retiming = self._loop.create_task(job)
+        self.failing = leased.failing
+        self.metrics.broken.set(leased.failing or self.fault is not None)
+        return self._next_due(leased, has_room=bool(max_messages and max_bytes))
+
+    def _next_due(self, leased: Leased, *, has_room: bool) -> float:
+        work = leased.wake_in_ms / 1000 if has_room and leased.wake_in_ms >= 0 else math.inf
+        renewal = self._renewed_at + RENEW_SECONDS - self._loop.time() if self._deliveries.attempts else math.inf
+        return min(work, renewal)
+
+    def _current_receiver(self) -> Receiver | None:
+        """None while nothing may be leased: the worker is stopping, or attempts on older static config are draining."""
+        if self._stop_by < math.inf:
+            return None
+        config, old = self.config, self._receiver_config
+        same_static = old is not None and old.static_digest == config.static_digest
+        if old and same_static and old.secrets == config.secrets:
+            return self._receiver
+        if self._deliveries.attempts and not same_static:
+            return None
+        self._receiver_config, previous = config, self._receiver
+        try:
+            self._receiver, self._receiver_fault = Receiver(config, self._guard, self.metrics), None
+        except SemelError as error:
+            # A spoilt Secret leaves the last good one in use, but never with a URL that it was not meant for.
+            self._receiver, self._receiver_fault = previous if same_static else None, str(error)
+            log.warning("secret_rejected", sink=config.resource, error=self.fault)
+        if previous and previous is not self._receiver:
+            previous.close()
+        return self._receiver
+
+    def _trust_leases_from(self, moment: float) -> None:
+        self._renewed_at = moment
+        if self._lapse:
+            self._lapse.cancel()
+        self._lapse = self._loop.call_at(moment + TRUSTED_LEASE_SECONDS, self._give_up_all)
+
+    def _give_up_all(self) -> None:
+        self._deliveries.give_up(list(self._deliveries.attempts))
+
+    async def _rest(self, seconds: float) -> None:
+        if seconds <= 0 or self.wake.is_set():
+            return
+        alarm = self._loop.call_later(seconds, self.wake.set) if seconds < math.inf else None
+        await self.wake.wait()
+        if alarm:
+            alarm.cancel()

@@ -1,0 +1,1 @@
+"""The store's HTTP API: batches from gateways and sinks, and the public calls on keys."""

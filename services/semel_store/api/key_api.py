@@ -1,0 +1,140 @@
+"""The public JSON API, for key records and usage. The front door has checked the token and the body's size."""
+
+from collections.abc import Awaitable
+from typing import Annotated, Any, TypeVar, cast
+
+from fastapi import APIRouter, Depends, FastAPI, Path, Query, Response
+from fastapi.security import HTTPBearer
+
+from semel_core.api.fastapi_app import json_api
+from semel_core.api.problems import RETRY_AFTER_SECONDS, Problem
+from semel_core.store import records, recovery
+from semel_core.store.wire import Failure, Operation, R
+from semel_store.api.batches import Store
+from semel_store.api.key_calls import (
+    ClaimCall,
+    Claimed,
+    CompleteCall,
+    Completed,
+    KeyCall,
+    RenewCall,
+    claim_answer,
+    claim_lost,
+)
+from semel_store.backend.backend import BackendError
+from semel_store.recovery.calls import Change, FreeCall, GetCall, Policies, Records, ResolveCall, UnknownOutcomes
+from semel_store.resource_index.index import POLICY
+from semel_store.usage.report import Usage
+
+KEYS_PATH = "/v1/namespaces/{namespace}/policies/{name}/keys"
+ALL_UNKNOWN_PATH = "/v1/keys/unknown"
+POLICIES_PATH = "/v1/policies"
+USAGE_PATH = "/v1/usage"
+ADMIN_PATHS = (ALL_UNKNOWN_PATH, POLICIES_PATH, USAGE_PATH)
+# A policy's token is in every pod of its app. These calls let a request run twice, or put words in the app's mouth.
+ADMIN_CALLS = ("/free", "/resolve")
+
+_PROBLEMS: dict[int | str, dict[str, Any]] = {
+    "default": {"description": "A problem", "content": {"application/problem+json": {}}}
+}
+_COMPLETED: dict[int | str, dict[str, Any]] = {200: {"model": Completed, "description": "Do not do the work again"}}
+
+T = TypeVar("T")
+
+
+async def _policy(
+    namespace: Annotated[str, Path(pattern=r"^[a-z0-9-]{1,63}$")],
+    name: Annotated[str, Path(pattern=r"^[a-z0-9.-]{1,253}$")],
+) -> str:
+    return f"{namespace}/{name}"
+
+
+Policy = Annotated[str, Depends(_policy)]
+After = Annotated[str, Query(pattern=f"^{recovery.CURSOR_PATTERN}$", description="The `next` of the page before.")]
+Limit = Annotated[int, Query(ge=1, le=recovery.MAX_PAGE_RECORDS)]
+
+
+async def _read(reading: Awaitable[T]) -> T:
+    try:
+        return await reading
+    except BackendError as error:
+        raise Problem(503, "store-unavailable", f"{error}.", retry_after=RETRY_AFTER_SECONDS) from error
+
+
+def key_app(store: Store) -> FastAPI:
+    routes = APIRouter(dependencies=[Depends(HTTPBearer(auto_error=False))], responses=_PROBLEMS)
+
+    async def run(operation: Operation[R]) -> R:
+        [result] = await store.run([operation])
+        if isinstance(result, Failure):
+            detail = f"The call may or may not have taken effect: send it again. Cause: {result.detail}"
+            raise Problem(503, "store-unavailable", detail, retry_after=RETRY_AFTER_SECONDS)
+        return cast(R, result)
+
+    async def run_as_owner(operation: Operation[records.Held]) -> None:
+        if not (await run(operation)).held:
+            raise claim_lost()
+
+    @routes.post(f"{KEYS_PATH}/claim", status_code=201, response_model=Claimed, responses=_COMPLETED)
+    async def claim(policy: Policy, call: ClaimCall) -> Response:
+        """Do the work only after a 201. If you give up without an answer, release the key."""
+        status, body = claim_answer(await run(call.operation(policy)))
+        return Response(body, status, media_type="application/json")
+
+    @routes.post(f"{KEYS_PATH}/renew", status_code=204)
+    async def renew(policy: Policy, call: RenewCall) -> None:
+        """Keep the claim in flight for `leaseSeconds` from now."""
+        await run_as_owner(call.operation(policy))
+
+    @routes.post(f"{KEYS_PATH}/complete", status_code=204)
+    async def complete(policy: Policy, call: CompleteCall) -> None:
+        """Store the result, even after the lease has run out. The first result stands."""
+        await run_as_owner(call.operation(policy))
+
+    @routes.post(f"{KEYS_PATH}/abandon", status_code=204)
+    async def abandon(policy: Policy, call: KeyCall) -> None:
+        """The work failed and may have had effects: its outcome is unknown from now on."""
+        await run_as_owner(records.Abandon(*call.address(policy)))
+
+    @routes.post(f"{KEYS_PATH}/release", status_code=204)
+    async def release(policy: Policy, call: KeyCall) -> None:
+        """The work had no effect: free the key, unless it is completed or another owner's."""
+        await run(records.Release(*call.address(policy)))
+
+    @routes.post(f"{KEYS_PATH}/get")
+    async def get(policy: Policy, call: GetCall) -> Records:
+        """Every caller's record of a key, without responses. A POST, so that the key is in no URL."""
+        return Records.of(await run(recovery.GetKey(policy, call.key)))
+
+    @routes.get(f"{KEYS_PATH}/unknown")
+    async def unknown(policy: Policy, after: After = "", limit: Limit = 100) -> UnknownOutcomes:
+        """The policy's unknown outcomes, the last to expire first."""
+        return UnknownOutcomes.of(await run(recovery.ListUnknown(policy, after, limit)))
+
+    @routes.get(ALL_UNKNOWN_PATH)
+    async def all_unknown(after: After = "", limit: Limit = 100) -> UnknownOutcomes:
+        """Every policy's unknown outcomes. For the admin only."""
+        return UnknownOutcomes.of(await run(recovery.ListUnknown(None, after, limit)))
+
+    @routes.post(f"{KEYS_PATH}/free")
+    async def free(policy: Policy, call: FreeCall) -> Change:
+        """The request of an unknown outcome had no effect: let a retry run. For the admin only."""
+        return Change.of(await run(recovery.FreeKey(*call.address(policy))))
+
+    @routes.post(f"{KEYS_PATH}/resolve")
+    async def resolve(policy: Policy, call: ResolveCall) -> Change:
+        """The request of an unknown outcome had its effect: give retries this answer. For the admin only."""
+        return Change.of(await run(call.operation(policy)))
+
+    @routes.get(POLICIES_PATH)
+    async def policies() -> Policies:
+        """The policies that were used in the last hours or have unfinished claims. For the admin only."""
+        listing = await _read(store.directory.read(patience_seconds=0))
+        return Policies(policies=listing.names[POLICY], complete=listing.complete)
+
+    @routes.get(USAGE_PATH)
+    async def usage() -> Usage:
+        """Redis's memory by shard and resource. It takes a few seconds on a large Redis. For the admin only."""
+        return await _read(store.meter.measure())
+
+    return json_api("Semel store", routes)

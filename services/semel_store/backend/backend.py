@@ -1,0 +1,91 @@
+"""The one place that talks to Redis: scripts go out in pipelines, and Redis's errors end here."""
+
+import asyncio
+from collections.abc import Sequence
+from typing import Any
+
+from semel_core.errors import SemelError
+from semel_store.backend.calls import Argument, BackendError, Call, Script
+from semel_store.backend.health import Unfit
+from semel_store.backend.polls import Polls
+from semel_store.backend.primary import Primary
+from semel_store.backend.shards import Shard
+from semel_store.backend.target import RedisOptions, parse_target
+from semel_store.backend.topologies import Cluster, Sentinel, Standalone, Topology
+from semel_store.metrics import show_redis
+
+__all__ = [
+    "CLAIM_MEMORY_SHARE",
+    "PUBLISH_MEMORY_SHARE",
+    "Argument",
+    "Backend",
+    "BackendError",
+    "RedisOptions",
+    "Script",
+    "Shard",
+]
+
+WATCH_SECONDS = 0.25  # between looks at who the primaries are, and how full
+PUBLISH_MEMORY_SHARE = 0.7  # publishes go first, so that a backlog cannot take down an API
+CLAIM_MEMORY_SHARE = 0.9
+
+_TOPOLOGIES: dict[str, type[Topology]] = {"standalone": Standalone, "sentinel": Sentinel, "cluster": Cluster}
+
+
+class Backend:
+    def __init__(self, url: str, password: str | None, options: RedisOptions | None = None) -> None:
+        target = parse_target(url, password, options or RedisOptions())
+        self.clustered = target.kind == "cluster"  # if so, the keys of a script must share a hash tag
+        self._topology = _TOPOLOGIES[target.kind](target)
+        self._checks = Polls(Primary.check)
+        self._memory_share = 0.0  # of the fullest primary
+
+    @property
+    def ready(self) -> bool:
+        """One lost shard must not take the store away from the callers of the others."""
+        return any(primary.fault is None for primary in self._topology.primaries.values())
+
+    @property
+    def admits_publishes(self) -> bool:
+        return self._memory_share < PUBLISH_MEMORY_SHARE
+
+    @property
+    def admits_claims(self) -> bool:
+        return self._memory_share < CLAIM_MEMORY_SHARE
+
+    async def run(self, script: Script, keys: Sequence[str], args: Sequence[Argument], size: int = 0) -> Any:
+        return await self._topology.run(script, keys, args, size)
+
+    async def command(self, name: str, key: str, *args: Argument) -> Any:
+        """A command that reads one key."""
+        return await self._topology.submit(Call((name, key, *args)), 0)
+
+    def shards(self) -> list[Shard]:
+        if not self._topology.primaries:
+            raise BackendError("Redis cannot be reached: no primary is known", interrupted=True)
+        return [Shard(self._topology, address) for address in sorted(self._topology.primaries)]
+
+    async def check(self) -> None:
+        """The first look at Redis. Raises SemelError if a primary is unfit for the store."""
+        await self._look()
+        for primary in self._topology.primaries.values():
+            if isinstance(primary.fault, Unfit):
+                raise SemelError(str(primary.fault))
+
+    async def _look(self) -> None:
+        """Learn where the primaries are and how full."""
+        await self._topology.discover()
+        primaries = self._topology.primaries.values()
+        await self._checks.round(primaries)
+        self._memory_share = max((primary.memory_share for primary in primaries), default=0.0)
+        show_redis([str(primary.fault) if primary.fault else None for primary in primaries], self._memory_share)
+
+    async def watch(self) -> None:
+        """A primary that turns out unfit from now on serves nothing until it is mended, and the others go on."""
+        while True:
+            await asyncio.sleep(WATCH_SECONDS)
+            await self._look()
+
+    async def close(self) -> None:
+        await self._checks.close()
+        await self._topology.close()

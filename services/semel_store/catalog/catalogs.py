@@ -1,0 +1,141 @@
+"""Catalogs: the ids that each sink has seen within its deduplication window."""
+
+import asyncio
+import secrets
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+
+import msgspec
+
+from semel_store.backend.backend import Argument, Backend, BackendError, Script
+from semel_store.catalog.filters import BUDGET_BYTES, Filters
+from semel_store.catalog.layout import FORMAT, Layout, advance, emptied, first_layout
+from semel_store.catalog.probes import plan_probes
+from semel_store.sink_keys import shard_key, sink_key
+
+READ = Script("catalog/read.lua", read_only=True)
+SWAP = Script("catalog/swap.lua")
+DELETE = Script("catalog/delete.lua")
+DROP = Script("catalog/drop.lua")
+SHARDS_PER_DELETE = 512
+MAX_TRIES = 8  # a try is lost only to a change of the catalog's shape, and those are far apart
+BUILD_SECONDS = 2.0  # between looks for newly sealed buckets, which are probed meanwhile
+
+
+class Catalogs:
+    """Keeps a copy of each layout. A publish checks the copy's shape, so an outdated one only costs a retry."""
+
+    def __init__(self, backend: Backend, filters: bool = True) -> None:
+        self._backend = backend
+        self._layouts: dict[str, Layout] = {}
+        self._filters = Filters(backend, BUDGET_BYTES if filters else 0)
+        self._burst = asyncio.Event()  # a bucket has filled up early, so its filter is wanted at once
+
+    async def run(
+        self,
+        script: Script,
+        keys: Sequence[str],
+        args: Sequence[Argument],
+        *,
+        sink: str,
+        window_ms: int,
+        ids: Sequence[bytes],
+        rows: Sequence[int],
+        size: int = 0,
+    ) -> Any:
+        """Run a script that uses `ids.lua` on `ids`, which it numbers as `rows`, and returns nil when `look_up` does.
+
+        The catalog's state and shards follow its keys, and the plan follows its arguments.
+        """
+        layout = self._layouts.get(sink)
+        for _ in range(MAX_TRIES):
+            if layout is None:
+                layout = self._layouts[sink] = await self._advance(sink, window_ms)
+                if any(bucket.ids >= bucket.capacity for bucket in layout.buckets[1:2]):
+                    self._burst.set()
+            all_keys = [*keys, sink_key(sink, "catalog")]
+            plan = plan_probes(sink, layout, self._filters, ids, rows, all_keys)
+            if (reply := await self._backend.run(script, all_keys, [*args, plan], size)) is not None:
+                return reply
+            layout = None
+        raise BackendError("the catalog kept changing under this publish")
+
+    async def build_filters(self) -> None:
+        """Bring the filters up to date, for the sinks that have published through this replica."""
+        sinks = list(self._layouts)
+        stored = await asyncio.gather(
+            *(self._backend.command("HGET", sink_key(sink, "catalog"), "layout") for sink in sinks)
+        )
+        layouts = {}
+        for sink, text in zip(sinks, stored, strict=True):
+            if text is None:
+                self._layouts.pop(sink, None)
+            else:
+                with suppress(BackendError):  # a newer format, which the sink's publishes report
+                    layouts[sink] = _decode(sink, text)
+        await self._filters.match(layouts)
+
+    async def keep_filters(self) -> None:
+        while True:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(BUILD_SECONDS):
+                    await self._burst.wait()
+            self._burst.clear()
+            with suppress(BackendError):  # the backend's watch logs an outage, and filters can wait for its end
+                await self.build_filters()
+
+    async def tidy(self, sink: str, window_ms: int) -> None:
+        layout = await self._advance(sink, window_ms)
+        if layout.garbage:
+            await self._collect(sink, layout, len(layout.garbage))
+
+    async def dismantle(self, sink: str) -> None:
+        """One step towards no catalog at all. Each leaves a sound one, in case the sink comes back meanwhile."""
+        _, stored, room = await self._backend.run(READ, [sink_key(sink, "catalog")], [])
+        if stored is None:
+            return
+        layout = _decode(sink, stored)
+        if layout.garbage:
+            await self._collect(sink, layout, 1)
+        elif len(layout.buckets) > 1 or int(room) < layout.buckets[0].capacity:
+            await self._swap(sink, stored, emptied(layout, secrets.token_hex(8)), opened=True)
+        else:
+            await self._backend.run(DROP, [sink_key(sink, "catalog")], [stored, room])
+
+    async def _collect(self, sink: str, layout: Layout, buckets: int) -> None:
+        """Delete this many buckets of the garbage."""
+        for bucket in layout.garbage[:buckets]:
+            for shards in bucket.shards_in_steps(SHARDS_PER_DELETE):
+                keys = [sink_key(sink, "catalog"), *(shard_key(sink, bucket.number, shard) for shard in shards)]
+                if not await self._backend.run(DELETE, keys, [layout.shape]):
+                    return
+        # If this loses to another replica, the next tidying finds the same garbage and nothing left to delete.
+        rest = msgspec.structs.replace(layout, garbage=layout.garbage[buckets:])
+        await self._swap(sink, msgspec.json.encode(layout), rest)
+
+    async def _advance(self, sink: str, window_ms: int) -> Layout:
+        while True:
+            now, stored, room = await self._backend.run(READ, [sink_key(sink, "catalog")], [])
+            token = secrets.token_hex(8)
+            if stored is None:
+                layout, opened = first_layout(now, window_ms, token), True
+            else:
+                old = _decode(sink, stored)
+                layout = advance(old, room=int(room), now=now, window=window_ms, token=token)
+                opened = layout.buckets[0] != old.buckets[0]
+            if await self._swap(sink, stored or b"", layout, opened=opened):
+                return layout
+
+    async def _swap(self, sink: str, stored: bytes, layout: Layout, *, opened: bool = False) -> bool:
+        args: list[Argument] = [stored, msgspec.json.encode(layout), layout.shape, layout.watermark]
+        if opened:
+            args.append(layout.buckets[0].capacity)
+        return bool(await self._backend.run(SWAP, [sink_key(sink, "catalog")], args))
+
+
+def _decode(sink: str, stored: bytes) -> Layout:
+    layout = msgspec.json.decode(stored, type=Layout)
+    if layout.format != FORMAT:
+        raise BackendError(f"the catalog of {sink} has format {layout.format}, which a newer Semel wrote")
+    return layout

@@ -1,0 +1,1 @@
+"""Which policies and sinks have data in Redis."""

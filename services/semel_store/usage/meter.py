@@ -1,0 +1,77 @@
+"""What fills Redis: its memory by shard and resource. It writes nothing but the directory, in short steps."""
+
+import asyncio
+
+from semel_store.backend.backend import CLAIM_MEMORY_SHARE, PUBLISH_MEMORY_SHARE, Backend, BackendError, Shard
+from semel_store.backend.health import info_fields
+from semel_store.resource_index.index import SINK, Directory, Listing
+from semel_store.sink_keys import sink_key
+from semel_store.usage.policies import sample_policies
+from semel_store.usage.report import ShardUsage, SinkUsage, Usage
+from semel_store.usage.sinks import weigh_sink
+
+SEARCH_SECONDS = 3.0  # to wait for a search for sinks
+SINKS_AT_A_TIME = 4  # Redis runs a pipeline's scripts without a pause
+REDIS_OWN = (
+    "used_memory_startup", "mem_clients_normal", "mem_clients_slaves", "mem_replication_backlog", "mem_aof_buffer",
+    "mem_cluster_links", "used_memory_scripts",
+)  # fmt: skip
+
+
+class Meter:
+    def __init__(self, backend: Backend, directory: Directory) -> None:
+        self._backend = backend
+        self._directory = directory
+        self._measuring: asyncio.Task[Usage] | None = None
+
+    async def measure(self) -> Usage:
+        """Callers who ask at the same time share one measurement. Raises BackendError if no shard can be measured."""
+        if self._measuring is None or self._measuring.done():
+            self._measuring = asyncio.create_task(self._measure())
+        return await asyncio.shield(self._measuring)
+
+    async def _measure(self) -> Usage:
+        try:
+            listing = await self._directory.read(SEARCH_SECONDS)
+        except BackendError:  # its shard is reported below, and the others can still be measured
+            listing = Listing({SINK: []}, complete=False)
+        sinks = listing.names[SINK]
+        shards = await asyncio.gather(*(self._measure_shard(shard, sinks) for shard in self._backend.shards()))
+        if all(shard.error for shard in shards):
+            raise BackendError(str(shards[0].error))
+        return Usage(
+            shards=shards, message_limit=PUBLISH_MEMORY_SHARE, key_limit=CLAIM_MEMORY_SHARE, complete=listing.complete
+        )
+
+    async def _measure_shard(self, shard: Shard, all_sinks: list[str]) -> ShardUsage:
+        try:
+            info, keys = info_fields(await shard.command("INFO", "memory")), await shard.command("DBSIZE")
+            sinks = await self._weigh([sink for sink in all_sinks if shard.holds(sink_key(sink, "state"))])
+            used, own = int(info["used_memory"]), sum(int(info.get(name, 0)) for name in REDIS_OWN)
+            explained = own + sum(sink.bytes for sink in sinks)
+            sample = await sample_policies(shard, keys, used_bytes=used, explained_bytes=explained)
+        except BackendError as error:
+            return ShardUsage(address=shard.address, error=str(error))
+        policies, limit = sample.policies, int(info.get("maxmemory", 0)) or shard.max_bytes
+        share = used / limit if limit else 0.0
+        return ShardUsage(
+            address=shard.address,
+            used_bytes=used,
+            max_bytes=limit or None,
+            refuses_messages=share >= PUBLISH_MEMORY_SHARE,
+            refuses_keys=share >= CLAIM_MEMORY_SHARE,
+            keys=keys,
+            sampled_keys=sample.keys,
+            policies=policies,
+            sinks=sinks,
+            redis_bytes=own,
+            other_bytes=max(0, used - explained - sum(policy.bytes for policy in policies)),
+            other_keys=sample.foreign_keys,
+        )
+
+    async def _weigh(self, names: list[str]) -> list[SinkUsage]:
+        sinks: list[SinkUsage] = []
+        for start in range(0, len(names), SINKS_AT_A_TIME):
+            some = names[start : start + SINKS_AT_A_TIME]
+            sinks += await asyncio.gather(*(weigh_sink(self._backend, name) for name in some))
+        return sorted((sink for sink in sinks if sink.bytes), key=lambda sink: -sink.bytes)

@@ -1,0 +1,5 @@
+"""Programs that maintain the repository."""
+
+from pathlib import Path
+
+ROOT = Path(__file__).parents[1]

@@ -1,0 +1,1 @@
+"""`make docs`: the CRDs and the reference pages."""

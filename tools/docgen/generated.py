@@ -1,0 +1,17 @@
+"""Every checked-in file that is made from something else."""
+
+from pathlib import Path
+
+from semel_operator.crds import templates as crds
+from tools import ROOT
+from tools.docgen import field_reference, values_page
+
+
+def generated_files() -> dict[Path, str]:
+    return {
+        **{ROOT / "charts/semel/templates/crds" / name: text for name, text in crds.files().items()},
+        **{
+            ROOT / "docs/reference" / field_reference.file_name(kind): field_reference.page(kind) for kind in crds.KINDS
+        },
+        values_page.PAGE: values_page.page(),
+    }
