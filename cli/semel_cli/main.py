@@ -5,7 +5,7 @@ import sys
 import click
 
 from semel_cli.commands import connect, keys, local, render, send, serve, sinks, token, usage
-from semel_cli.terminal import Failure, Status
+from semel_cli.terminal import CommandError, Status
 from semel_core.errors import SemelError
 
 HELP_COLUMNS = 120  # at most; a narrower terminal gets less
@@ -35,4 +35,4 @@ def main() -> None:
         app(prog_name="semel")
     except SemelError as error:
         print(f"error: {error}", file=sys.stderr)
-        sys.exit(error.status if isinstance(error, Failure) else Status.ERROR)
+        sys.exit(error.status if isinstance(error, CommandError) else Status.ERROR)

@@ -12,8 +12,8 @@ import httpx
 from semel.client.errors import DeadlineExceeded, Late
 from semel.client.retrying import PASSING_STATUSES, refusal
 from semel.client.settings import Endpoint, find_endpoint, find_service
-from semel_cli.terminal import Failure, Status
-from semel_core.formatting import inert
+from semel_cli.terminal import CommandError, Status
+from semel_core.formatting import escape_unprintable
 
 CALL_SECONDS = 30.0  # someone is waiting, and can run the command again
 MAX_ANSWER_BYTES = 256 * 2**20
@@ -40,7 +40,7 @@ def find(kind: Literal["sink", "policy"], name: str | None, url: str, token: str
     try:
         return find_service(kind, url, token) if name is None else find_endpoint(kind, name, url, token)
     except (ValueError, httpx.InvalidURL) as error:
-        raise click.UsageError(inert(str(error))) from None
+        raise click.UsageError(escape_unprintable(str(error))) from None
 
 
 def call(
@@ -62,13 +62,13 @@ def call(
             )
             answer = _whole_answer(client, request, time.monotonic() + seconds)
     except httpx.RequestError as error:
-        cause = inert(f"no answer from {address}: {str(error) or type(error).__name__}")
-        raise Failure(f"{cause}\n{_FINDING_A_SERVICE}", Status.UNAVAILABLE) from error
+        cause = escape_unprintable(f"no answer from {address}: {str(error) or type(error).__name__}")
+        raise CommandError(f"{cause}\n{_FINDING_A_SERVICE}", Status.UNAVAILABLE) from error
     if not answer.is_success:
         passing = answer.status_code in PASSING_STATUSES
         missing = answer.status_code == httpx.codes.NOT_FOUND
         status = Status.UNAVAILABLE if passing else Status.NOT_FOUND if missing else Status.ERROR
-        raise Failure(inert(str(refusal(answer))), status)
+        raise CommandError(escape_unprintable(str(refusal(answer))), status)
     if answer.status_code == httpx.codes.NO_CONTENT:
         return _Fields(address, {})
     try:
@@ -94,11 +94,11 @@ def _whole_answer(client: httpx.Client, request: httpx.Request, deadline: float)
     return httpx.Response(answer.status_code, content=bytes(body))
 
 
-def _not_semel(address: str, cause: str) -> Failure:
-    return Failure(f"{address} answered, but not as Semel does: {cause}.\n{_FINDING_A_SERVICE}")
+def _not_semel(address: str, cause: str) -> CommandError:
+    return CommandError(f"{address} answered, but not as Semel does: {cause}.\n{_FINDING_A_SERVICE}")
 
 
-def failure(error: BaseException, endpoint: Endpoint, *advice: str) -> Failure:
+def failure(error: BaseException, endpoint: Endpoint, *advice: str) -> CommandError:
     """Why a call ended, and a line for each piece of advice."""
     status, cause = Status.ERROR, str(error)
     if isinstance(error, KeyboardInterrupt):
@@ -109,4 +109,4 @@ def failure(error: BaseException, endpoint: Endpoint, *advice: str) -> Failure:
         last = error.__cause__
         address = httpx.URL(endpoint.url).netloc.decode()
         status, cause = Status.UNAVAILABLE, f"gave up on the service at {address}: {str(last) or repr(last)}"
-    return Failure("\n".join(map(inert, [cause, *advice])), status)
+    return CommandError("\n".join(map(escape_unprintable, [cause, *advice])), status)

@@ -9,7 +9,7 @@ from typing import Literal
 import click
 
 from semel_core.errors import SemelError
-from semel_core.formatting import inert
+from semel_core.formatting import escape_unprintable
 
 Format = Literal["text", "json"]
 
@@ -25,7 +25,7 @@ class Status(IntEnum):
     INTERRUPTED = 130  # what shells give for SIGINT
 
 
-class Failure(SemelError):
+class CommandError(SemelError):
     """Ends a command with a status of its own."""
 
     def __init__(self, message: str, status: Status = Status.ERROR) -> None:
@@ -50,7 +50,10 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     """Columns as kubectl has them: one line a row, so that grep and awk work, and every cell inert."""
     from rich.cells import cell_len
 
-    lines = [headings, *(["-" if cell in (None, "") else inert(str(cell)) for cell in row] for row in rows)]
+    lines = [
+        headings,
+        *(["-" if cell in (None, "") else escape_unprintable(str(cell)) for cell in row] for row in rows),
+    ]
     widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
     padded = (
         [cell + " " * (width - cell_len(cell)) for cell, width in zip(line, widths, strict=True)] for line in lines
@@ -63,9 +66,11 @@ def confirm(question: str, *, yes: bool) -> None:
     if yes:
         return
     if not sys.stdin.isatty():
-        raise Failure(f"{inert(question)} There is no terminal to ask on: give --yes.", Status.DECLINED)
-    if not click.confirm(inert(question), err=True):
-        raise Failure("nothing was changed", Status.DECLINED)
+        raise CommandError(
+            f"{escape_unprintable(question)} There is no terminal to ask on: give --yes.", Status.DECLINED
+        )
+    if not click.confirm(escape_unprintable(question), err=True):
+        raise CommandError("nothing was changed", Status.DECLINED)
 
 
 @contextmanager

@@ -4,7 +4,7 @@ _SIZE_UNITS = ("KiB", "MiB", "GiB", "TiB")
 _TIME_UNITS = ((86400, "d"), (3600, "h"), (60, "m"), (1, "s"))
 
 
-def inert(text: str, keep: str = "") -> str:
+def escape_unprintable(text: str, keep: str = "") -> str:
     """Someone else's text, with whatever is unseen or would act on a display spelt out as an escape, line ends too."""
     return "".join(
         each if each.isprintable() or each in keep else each.encode("unicode_escape").decode() for each in text

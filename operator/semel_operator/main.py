@@ -8,16 +8,16 @@ from typing import TypeVar
 import httpx
 
 from semel_core.errors import SemelError
-from semel_core.runtime.tasks import beside, task_group
+from semel_core.runtime.tasks import run_with_background, task_group
 from semel_core.server import serve_admin
 from semel_operator.bootstrap import Bootstrap
 from semel_operator.kube import Kube, log_in
 from semel_operator.loops import failed, longer, repeat
+from semel_operator.reconcile.cluster_cache import ClusterCache
 from semel_operator.reconcile.objects import Json
 from semel_operator.reconcile.observe import READ_SECONDS, Fleet
 from semel_operator.reconcile.reconciler import Installation, Reconciler
 from semel_operator.reconcile.report import Queues, Reporter
-from semel_operator.reconcile.view import View
 from semel_operator.reconcile.watch import watch
 
 CHORE_CALLS = 2
@@ -42,7 +42,7 @@ async def run(
     stop: asyncio.Event,
 ) -> None:
     log_in()
-    chores, view = Kube(CHORE_CALLS), View()
+    chores, view = Kube(CHORE_CALLS), ClusterCache()
     bootstrap = Bootstrap(chores, namespace)
     reconciler: Reconciler | None = None
 
@@ -102,7 +102,7 @@ async def run(
     def describe() -> Json:
         return reconciler.describe() if reconciler else {}
 
-    await beside(serve_admin(host, admin_port, stop=stop, ready=ready, config=describe), operate())
+    await run_with_background(serve_admin(host, admin_port, stop=stop, ready=ready, config=describe), operate())
 
 
 async def _until_done(job: str, step: Callable[[], Awaitable[Result]]) -> Result:

@@ -41,11 +41,11 @@ class Gateway:
             shed_if_overloaded(scope)
             if spelled_key is not None and mode != "Ignored":
                 key = parse_key(spelled_key, self._key_header)
-                await self._protector.serve(scope["exchange"], request, key, policy)
+                await self._protector.serve(scope["cycle"], request, key, policy)
             elif mode == "Required":
                 raise refusals.key_missing(self._key_header)
             else:
-                await pass_through(self._upstream, scope["exchange"], request)
+                await pass_through(self._upstream, scope["cycle"], request)
                 self._metrics.requests["passed"] += 1
         except Problem as problem:
             self._metrics.requests[problem.code] += 1

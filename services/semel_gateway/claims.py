@@ -40,7 +40,7 @@ Ending = records.Complete | records.Abandon | records.Release
 _encode = msgspec.msgpack.Encoder().encode
 
 
-class Claim:
+class ClaimAttempt:
     """One request's attempt to own a key."""
 
     __slots__ = ("address", "confirmed", "lapses_at", "operation")
@@ -84,7 +84,7 @@ class Claim:
 
 
 class _Unstored(NamedTuple):
-    claim: Claim
+    claim: ClaimAttempt
     ending: Ending
     size: int
     useless_at: float  # its record has expired by then
@@ -94,13 +94,13 @@ class Claims:
     def __init__(self, store: StoreClient, metrics: Metrics) -> None:
         self._store = store
         self._metrics = metrics
-        self._held: set[Claim] = set()
+        self._held: set[ClaimAttempt] = set()
         self._unstored: deque[_Unstored] = deque()
         self._unstored_bytes = 0
         metrics.claims.set_function(lambda: len(self._held))
         metrics.unstored_bytes.set_function(lambda: self._unstored_bytes)
 
-    async def take(self, claim: Claim) -> Verdict:
+    async def take(self, claim: ClaimAttempt) -> Verdict:
         """Ask for the key. After CLAIMED, and after StoreUnavailable too, the claim must be given an ending."""
         claim.lapses_at = time.monotonic() + claim.operation.run_ms / 1000
         verdict = await self._store.call(claim.operation)
@@ -114,7 +114,7 @@ class Claims:
             claim.change_owner()
         return verdict
 
-    async def end(self, claim: Claim, ending: Ending) -> bool:
+    async def end(self, claim: ClaimAttempt, ending: Ending) -> bool:
         """Tell the store how the claim ended, and say whether that landed. If the store is away, keep trying."""
         if claim.confirmed:
             try:
@@ -127,7 +127,7 @@ class Claims:
         self.end_later(claim, ending)
         return False
 
-    def end_later(self, claim: Claim, ending: Ending) -> None:
+    def end_later(self, claim: ClaimAttempt, ending: Ending) -> None:
         size = ENDING_OVERHEAD_BYTES + _payload_bytes(ending)
         if type(ending) is records.Complete and self._unstored_bytes + size > RESPONSE_BUDGET_BYTES:
             ending.response, size = b"", ENDING_OVERHEAD_BYTES
@@ -180,7 +180,7 @@ class Claims:
                 self._forget(entry.claim, entry.ending, stored=isinstance(result, records.Held) and result.held)
         return not any(isinstance(result, BaseException) for result in results)
 
-    def _forget(self, claim: Claim, ending: Ending, *, stored: bool) -> None:
+    def _forget(self, claim: ClaimAttempt, ending: Ending, *, stored: bool) -> None:
         self._held.discard(claim)
         if not stored and claim.confirmed and type(ending) is records.Complete:
             self._metrics.answers_lost.inc()

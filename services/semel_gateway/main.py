@@ -8,8 +8,8 @@ import structlog
 from semel_core.config import PolicyFolder
 from semel_core.errors import SemelError
 from semel_core.http import Pool, split_url
-from semel_core.runtime.reloading_value import Followed
-from semel_core.runtime.tasks import beside
+from semel_core.runtime.reloading_value import ReloadingValue
+from semel_core.runtime.tasks import run_with_background
 from semel_core.server import Listen, serve
 from semel_core.store.client import StoreClient
 from semel_gateway.app import Gateway
@@ -38,7 +38,7 @@ async def run(
 ) -> None:
     folder = PolicyFolder(config_dir)
     config = folder.current
-    token = Followed("store_token", lambda: _read_token(store_token_file, store_token), store_token_file)
+    token = ReloadingValue("store_token", lambda: _read_token(store_token_file, store_token), store_token_file)
     store = StoreClient(store_url, lambda: token.value)
     upstream = _upstream_pool(upstream_url, upstream_host)
     metrics = Metrics(config)
@@ -62,7 +62,7 @@ async def run(
         chores.append(verifier.keep_refreshing())
     log.info("gateway_starting", policy=config.resource, port=listen.port, upstream=str(upstream.origin))
     try:
-        await beside(serve_then_store(), *chores)
+        await run_with_background(serve_then_store(), *chores)
     finally:
         upstream.close()
         store.close()

@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator
 import structlog
 
 from semel_core.http import NotSent, OutcomeUnknown, Pool, Response, splice
-from semel_core.server import ClientGone, Exchange
+from semel_core.server import ClientGone, RequestCycle
 from semel_gateway import refusals
 from semel_gateway.messages import Request, end_to_end, upgrade_headers
 
@@ -16,18 +16,18 @@ log = structlog.get_logger()
 CONNECT_SECONDS = 10.0  # the app is in the same pod; this allows for a few dropped attempts while it is busy
 
 
-async def pass_through(upstream: Pool, exchange: Exchange, request: Request) -> None:
+async def pass_through(upstream: Pool, cycle: RequestCycle, request: Request) -> None:
     # A body that is all there already saves the pool a task.
-    body = _chunks(exchange) if exchange.more_body and exchange.request_length != 0 else exchange.take_body()
-    if exchange.disconnected:
+    body = _chunks(cycle) if cycle.more_body and cycle.request_length != 0 else cycle.take_body()
+    if cycle.disconnected:
         raise ClientGone
     task = asyncio.current_task()
     assert task is not None
-    exchange.on_disconnect = task.cancel  # the app then sees the client leave, as it would without a gateway
+    cycle.on_disconnect = task.cancel  # the app then sees the client leave, as it would without a gateway
     headers = request.headers
-    if exchange.wants_upgrade:
-        headers = headers + upgrade_headers(exchange.scope["headers"])
-    if exchange.request_length is None:  # chunked, even if it has all arrived: framing must not depend on timing
+    if cycle.wants_upgrade:
+        headers = headers + upgrade_headers(cycle.scope["headers"])
+    if cycle.request_length is None:  # chunked, even if it has all arrived: framing must not depend on timing
         headers = [*headers, (b"Transfer-Encoding", b"chunked")]
     try:
         response = await upstream.request(
@@ -38,46 +38,46 @@ async def pass_through(upstream: Pool, exchange: Exchange, request: Request) -> 
             deadline=None,
             send_by=time.monotonic() + CONNECT_SECONDS,
             frame_empty_body=False,
-            on_interim=exchange.send_interim,
-            on_sent=lambda response: exchange.when_half_closed(response.half_close),
+            on_interim=cycle.send_interim,
+            on_sent=lambda response: cycle.when_half_closed(response.half_close),
         )
     except NotSent as error:
         raise refusals.upstream_unavailable() from error
     except OutcomeUnknown as error:
-        if exchange.half_closed:  # the app took it that the client had left
+        if cycle.half_closed:  # the app took it that the client had left
             raise ClientGone from error
         raise refusals.outcome_unknown() from error
     with response:
         headers = end_to_end(response.headers).spelled
         if response.status != 101:
             more = not response.complete
-            await exchange.respond(response.status, headers, response.take(), more)  # the head waits for no body
+            await cycle.respond(response.status, headers, response.take(), more)  # the head waits for no body
             if more:
-                await stream_body(response, exchange)
-        elif exchange.wants_upgrade:
+                await stream_body(response, cycle)
+        elif cycle.wants_upgrade:
             app_side = response.detach()
-            await splice(exchange.upgrade(headers + upgrade_headers(response.headers)), app_side)
+            await splice(cycle.upgrade(headers + upgrade_headers(response.headers)), app_side)
         else:
             raise refusals.outcome_unknown().because("the app switched protocols, which the client had not asked for")
 
 
-async def stream_body(response: Response, exchange: Exchange) -> None:
+async def stream_body(response: Response, cycle: RequestCycle) -> None:
     """Send what is left of the app's body. If the app breaks off, so does the gateway."""
     try:
         ended = False
         while not ended:
             chunk, ended = await response.read(0)
-            await exchange.send({"type": "http.response.body", "body": chunk, "more_body": not ended})
+            await cycle.send({"type": "http.response.body", "body": chunk, "more_body": not ended})
     except OutcomeUnknown as error:
-        if not exchange.half_closed:
+        if not cycle.half_closed:
             log.warning("upstream_failed", error=str(error))
-        exchange.abort()
+        cycle.abort()
 
 
-async def _chunks(exchange: Exchange) -> AsyncIterator[bytes]:
+async def _chunks(cycle: RequestCycle) -> AsyncIterator[bytes]:
     more = True
     while more:
-        message = await exchange.receive()
+        message = await cycle.receive()
         if message["type"] != "http.request":
             raise ClientGone
         yield message["body"]

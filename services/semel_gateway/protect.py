@@ -12,12 +12,11 @@ from semel_core.api.asgi import Header
 from semel_core.config import PolicyConfig
 from semel_core.http import NotSent, OutcomeUnknown, Pool
 from semel_core.http.headers import read_framing
-from semel_core.server import BodyBudget, Exchange
+from semel_core.server import BodyBudget, RequestCycle
 from semel_core.store.client import StoreUnavailable
 from semel_core.store.records import Abandon, Complete, Outcome, Release, Verdict
 from semel_gateway import refusals
-from semel_gateway.answers import PIECE_BYTES, Answer, Answers
-from semel_gateway.claims import Claim, Claims
+from semel_gateway.claims import ClaimAttempt, Claims
 from semel_gateway.cors import expose_replayed
 from semel_gateway.fingerprint import Fingerprinter
 from semel_gateway.identity import Caller, Callers
@@ -25,6 +24,7 @@ from semel_gateway.messages import Request, end_to_end
 from semel_gateway.metrics import Metrics
 from semel_gateway.passthrough import stream_body
 from semel_gateway.replays import NOT_STORED, frees_key, redirected_from, replay_headers
+from semel_gateway.response_budget import PIECE_BYTES, AppResponse, ResponseBudget
 from semel_gateway.sealing import Seal
 from semel_gateway.streams import Relay, is_stream
 
@@ -59,35 +59,35 @@ class Protector:
         self._metrics = metrics
         self._stop = stop
         self._bodies = BodyBudget(BODY_BUDGET_BYTES)
-        self._answers = Answers()
+        self._answers = ResponseBudget()
         self._hasher = ThreadPoolExecutor(1)  # one at a time, since parsed JSON takes many times its text's memory
 
-    async def serve(self, exchange: Exchange, request: Request, key: str, policy: "PolicyDynamic") -> None:
+    async def serve(self, cycle: RequestCycle, request: Request, key: str, policy: "PolicyDynamic") -> None:
         self._bodies.grow_to(policy.max_request_bytes)
         try:
-            async with self._bodies.read(exchange.scope, exchange.receive, policy.max_request_bytes) as body:
-                answer = await self._answer(exchange, request, body, key, policy)
+            async with self._bodies.read(cycle.scope, cycle.receive, policy.max_request_bytes) as body:
+                answer = await self._answer(cycle, request, body, key, policy)
             del body  # a slow reader must not keep memory that the budget has given to others
             self._metrics.requests[answer.outcome] += 1
             rest = answer.rest
-            if len(answer.body) > PIECE_BYTES or exchange.response_started:
-                await self._answers.send_in_pieces(exchange, answer)
+            if len(answer.body) > PIECE_BYTES or cycle.response_started:
+                await self._answers.send_in_pieces(cycle, answer)
             else:
-                await exchange.respond(answer.status, answer.headers, answer.body, rest is not None)
+                await cycle.respond(answer.status, answer.headers, answer.body, rest is not None)
             del answer  # likewise
         finally:
-            self._answers.release(exchange)
+            self._answers.release(cycle)
         if rest is not None:
             with rest:
-                await stream_body(rest, exchange)
+                await stream_body(rest, cycle)
 
     def _seal(self, request: Request, body: bytes, key: str, caller: Caller) -> Seal:
         described = self._fingerprinter.describe(request.method, request.target, request.fields, body)
         return Seal(self._resource, key, caller, *described)
 
     async def _answer(
-        self, exchange: Exchange, request: Request, body: bytes, key: str, policy: "PolicyDynamic"
-    ) -> Answer:
+        self, cycle: RequestCycle, request: Request, body: bytes, key: str, policy: "PolicyDynamic"
+    ) -> AppResponse:
         fields = request.fields
         token_claims = await self._tokens.verify(fields.get(b"authorization", b"")) if self._tokens else None
         caller = self._callers.identify(fields, key, token_claims)
@@ -96,13 +96,13 @@ class Protector:
             seal = await loop.run_in_executor(self._hasher, self._seal, request, body, key, caller)
         else:
             seal = self._seal(request, body, key, caller)
-        claim = Claim(self._resource, seal, caller.identified_by, policy, key, request, exchange.scope["raw_path"])
+        claim = ClaimAttempt(self._resource, seal, caller.identified_by, policy, key, request, cycle.scope["raw_path"])
         may_forward_unrecorded = policy.on_store_unavailable == "Forward"
         try:
             verdict = await self._claims.take(claim)
             if verdict.outcome is Outcome.IN_FLIGHT:
                 may_forward_unrecorded = False  # it is known to be a duplicate
-                verdict = await self._wait_for_first(claim, verdict, exchange, policy.in_flight_wait)
+                verdict = await self._wait_for_first(claim, verdict, cycle, policy.in_flight_wait)
         except StoreUnavailable as error:
             if not may_forward_unrecorded:
                 if error.sent:  # the claim may have landed, or may yet
@@ -110,27 +110,35 @@ class Protector:
                 raise refusals.store_unavailable() from error
             log.warning("store_unavailable", error=str(error))
         else:
-            if verdict.outcome is Outcome.REPLAY and (stored := seal.open(verdict.status, verdict.response)):
-                self._answers.admit_replay(exchange, len(stored[1]))
+            if verdict.outcome is Outcome.REPLAY and (stored := seal.decrypt(verdict.status, verdict.response)):
+                self._answers.admit_replay(cycle, len(stored[1]))
                 headers = expose_replayed(replay_headers(stored[0], time.time()), fields)
-                return Answer("replayed", verdict.status, headers, stored[1], True)
+                return AppResponse("replayed", verdict.status, headers, stored[1], True)
             if not claim.confirmed and not (verdict.outcome is Outcome.FULL and may_forward_unrecorded):
                 raise refusals.for_verdict(verdict, caller.headers)
-        return await self._execute(claim, seal, request, body, exchange, policy)
+        return await self._execute(claim, seal, request, body, cycle, policy)
 
-    async def _wait_for_first(self, claim: Claim, verdict: Verdict, exchange: Exchange, seconds: float) -> Verdict:
+    async def _wait_for_first(
+        self, claim: ClaimAttempt, verdict: Verdict, cycle: RequestCycle, seconds: float
+    ) -> Verdict:
         give_up_at, pause = time.monotonic() + seconds, FIRST_POLL_SECONDS
         while verdict.outcome is Outcome.IN_FLIGHT and (left := give_up_at - time.monotonic()) > 0:
             await asyncio.sleep(min(pause, left))
-            if exchange.disconnected or self._stop.is_set():
+            if cycle.disconnected or self._stop.is_set():
                 break
             verdict = await self._claims.take(claim)
             pause = min(2 * pause, LONGEST_POLL_SECONDS)
         return verdict
 
     async def _execute(
-        self, claim: Claim, seal: Seal, request: Request, body: bytes, exchange: Exchange, policy: "PolicyDynamic"
-    ) -> Answer:
+        self,
+        claim: ClaimAttempt,
+        seal: Seal,
+        request: Request,
+        body: bytes,
+        cycle: RequestCycle,
+        policy: "PolicyDynamic",
+    ) -> AppResponse:
         """Forward the request and end its claim, whether or not the client stays."""
         started = time.monotonic()
         deadline = started + policy.upstream_timeout
@@ -143,15 +151,15 @@ class Protector:
                 _in_pieces(body) if large else body,
                 deadline=deadline,
                 send_by=claim.send_by,
-                on_interim=exchange.send_interim,
+                on_interim=cycle.send_interim,
             )
             if response.status == 101:
                 response.close()  # it was offered no other protocol: reading now fails as an unknown outcome
             status, headers, relay = response.status, end_to_end(response.headers), None
             if not response.complete and is_stream(headers.fields):
-                await exchange.respond(status, headers.spelled, b"", more=True)
-                relay = Relay(exchange, response)
-            content, whole = await self._answers.read(exchange, response, policy.max_response_bytes, deadline, relay)
+                await cycle.respond(status, headers.spelled, b"", more=True)
+                relay = Relay(cycle, response)
+            content, whole = await self._answers.read(cycle, response, policy.max_response_bytes, deadline, relay)
         except NotSent as error:
             await self._claims.end(claim, Release(*claim.address))
             raise refusals.upstream_unavailable() from error
@@ -169,12 +177,12 @@ class Protector:
         else:
             outcome = "executed" if claim.confirmed else "unrecorded"
             fits = len(content) <= policy.max_response_bytes
-            sealed = seal.close(status, headers.without(NOT_STORED).spelled, content) if fits else b""
+            sealed = seal.encrypt(status, headers.without(NOT_STORED).spelled, content) if fits else b""
             source = redirected_from(status, headers.fields, request, claim.operation.destination)
             stored = await self._claims.end(claim, Complete(*claim.address, status, sealed, source)) and fits
         if relay:
             content = content[relay.sent_bytes :]
-        return Answer(outcome, status, headers.spelled, content, stored, None if whole else response)
+        return AppResponse(outcome, status, headers.spelled, content, stored, None if whole else response)
 
 
 def _with_length(headers: list[Header], length: int) -> list[Header]:

@@ -71,11 +71,11 @@ class Seal:
             self.user = kind.ljust(8) + sha256(_encode(("semel.user.1", resource, key, user))).digest()[:8]
         self._cipher = AESGCM(sha256(caller_hash[32:] + request_hash[32:]).digest())
 
-    def close(self, status: int, headers: list[Header], body: bytes) -> bytes:
+    def encrypt(self, status: int, headers: list[Header], body: bytes) -> bytes:
         nonce = next(random_bytes)[:NONCE_BYTES]
         return FORMAT + nonce + self._cipher.encrypt(nonce, _encode((headers, body)), FORMAT + status.to_bytes(2))
 
-    def open(self, status: int, sealed: bytes) -> tuple[list[Header], bytes] | None:
+    def decrypt(self, status: int, sealed: bytes) -> tuple[list[Header], bytes] | None:
         """Headers and body; None if `sealed` is empty, damaged, of an unknown format or another request's."""
         if not sealed.startswith(FORMAT) or len(sealed) < CIPHERTEXT_OFFSET + TAG_BYTES:
             return _open_resolved(status, sealed)

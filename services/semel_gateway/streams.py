@@ -3,7 +3,7 @@
 import re
 
 from semel_core.http import Response
-from semel_core.server import Exchange
+from semel_core.server import RequestCycle
 
 _is_stream_type = re.compile(
     rb"""[^;]*(event-?stream|nd-?json|json-?l|json-seq|stream\+|\+stream|x-mixed-replace|grpc-web|/connect\+)
@@ -20,10 +20,10 @@ def is_stream(fields: dict[bytes, bytes]) -> bool:
 class Relay:
     """Sends on what has come of a body, and leaves it in the response to be stored. The end is not its to send."""
 
-    def __init__(self, exchange: Exchange, response: Response) -> None:
+    def __init__(self, cycle: RequestCycle, response: Response) -> None:
         self.sent_bytes = 0
         self._sent_chunks = 0
-        self._exchange = exchange
+        self._exchange = cycle
         self._response = response
 
     async def send_news(self) -> None:

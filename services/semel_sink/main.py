@@ -7,7 +7,7 @@ import structlog
 
 from semel_core.api.tokens import Access
 from semel_core.config.sinks import SinkFolder
-from semel_core.runtime.tasks import beside, task_group
+from semel_core.runtime.tasks import run_with_background, task_group
 from semel_core.server import Listen, serve
 from semel_core.store.client import StoreClient
 from semel_sink.api.app import Api
@@ -45,7 +45,7 @@ async def run(
             supervisor.apply(folder.current)
             api = access.guard(Api(store, supervisor.workers, access))
             app = with_console(api, store, Reports(store_url, access.admin_token), supervisor.workers, console_tokens)
-            await beside(
+            await run_with_background(
                 serve(app, listen, stop=stop, config=folder.describe),
                 folder.follow(supervisor.apply),
                 access.follow_key_file(),

@@ -69,7 +69,7 @@ def message_id(sink: str, producer_id: str) -> bytes:
     return hashlib.sha256(f"semel.message.1\n{sink}\n{producer_id}".encode()).digest()[:ID_BYTES]
 
 
-def show_id(message_id: bytes) -> str:
+def format_id(message_id: bytes) -> str:
     return message_id.hex().upper()
 
 

@@ -37,7 +37,7 @@ class SinkMetrics:
         self._queue_read = QUEUE_READ.labels(**self._labels)
         self._queue_read.set_to_current_time()  # so that a replica that never reaches the store falls behind too
 
-    def show_config(self, config: SinkConfig) -> None:
+    def record_config(self, config: SinkConfig) -> None:
         SUSPENDED.labels(**self._labels).set(config.suspended_by_owner)
         MAX_BYTES.labels(**self._labels).set(config.dynamic.max_backlog_bytes)
 
@@ -45,7 +45,7 @@ class SinkMetrics:
         if not self._removed:
             REFUSED.labels(**self._labels, code=code).inc()
 
-    def show_responses(self) -> None:
+    def record_responses(self) -> None:
         if self._removed:  # a deleted sink's last attempts must not bring its series back
             return
         for status, count in self.responses.items():
@@ -54,7 +54,7 @@ class SinkMetrics:
             self._counters[status].inc(count)
         self.responses.clear()
 
-    def show_queue(self, queue: QueueStatus) -> None:
+    def record_queue(self, queue: QueueStatus) -> None:
         if self._removed:
             return
         self.shows_empty_queue = not queue.backlog_messages

@@ -4,7 +4,7 @@ import asyncio
 from pathlib import Path
 
 from semel_core.api.tokens import Access
-from semel_core.runtime.tasks import beside
+from semel_core.runtime.tasks import run_with_background
 from semel_core.server import Listen, serve
 from semel_store.api.app import Api
 from semel_store.api.batches import Store
@@ -30,7 +30,7 @@ async def run(
 
     try:
         await backend.check()
-        await beside(
+        await run_with_background(
             serve(access.guard(Api(store, access)), listen, stop=stop, ready=ready, config=dict),
             backend.watch(),
             store.catalogs.keep_filters(),

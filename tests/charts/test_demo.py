@@ -1,10 +1,10 @@
 import sys
 
 from click.testing import CliRunner
-from semel_cli.demo.__main__ import app
 
+from semel_cli.demo.__main__ import app
+from semel_core.resources.field_errors import validate
 from semel_core.resources.objects import HttpSink, IdempotencyPolicy
-from semel_core.resources.refusals import validate
 from semel_operator import names
 from tests.charts.helm import parsed, pods, render
 from tests.support.processes import Server, free_port, semel_service, wait_until

@@ -11,7 +11,7 @@ from click.testing import CliRunner
 
 import semel
 from semel_cli.main import app
-from semel_cli.terminal import Failure, Status
+from semel_cli.terminal import CommandError, Status
 from semel_core.api.tokens import ADMIN, mint
 from semel_core.store import records
 from semel_core.store.keys import key_digest
@@ -36,7 +36,7 @@ class Shop:
     def keys(self, *arguments, token=ADMIN_TOKEN, input=None):
         """In this process, which is quicker. The text is all that was printed."""
         result = CliRunner().invoke(app, ["keys", *arguments], env=self.env | {"SEMEL_STORE_TOKEN": token}, input=input)
-        if isinstance(result.exception, Failure):
+        if isinstance(result.exception, CommandError):
             return SimpleNamespace(status=result.exception.status, text=result.output + str(result.exception))
         assert isinstance(result.exception, SystemExit | None), result.exception
         return SimpleNamespace(status=result.exit_code, text=result.output)

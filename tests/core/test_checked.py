@@ -8,9 +8,9 @@ import pytest
 import semel_core
 from semel_core.config import PolicyFolder, checked
 from semel_core.errors import SemelError
+from semel_core.resources.field_errors import validate
 from semel_core.resources.fields import Model
 from semel_core.resources.policy import PolicyDynamic, PolicySpec, PolicyStatic
-from semel_core.resources.refusals import validate
 from tests.support.resources import write_policy
 
 FULL = {
@@ -85,7 +85,7 @@ def test_an_outcome_holds_only_for_the_same_file_and_the_same_models(tmp_path, m
 
 def test_the_digest_covers_every_file_that_the_policy_model_is_made_from():
     root = Path(semel_core.__file__).parent
-    for name in set(checked._SOURCES) - {"checked.py", "resources/parts.py"}:
+    for name in set(checked._SOURCES) - {"checked.py", "resources/rendered_files.py"}:
         used = re.findall(r"^from semel_core\.resources\.(\w+) import", (root / name).read_text(), re.MULTILINE)
         assert {f"resources/{module}.py" for module in used} <= set(checked._SOURCES)
     assert PolicySpec.__module__.removeprefix("semel_core.").replace(".", "/") + ".py" in checked._SOURCES

@@ -5,8 +5,8 @@ import re
 import pytest
 
 from semel_core.config.render import holds_secrets, render_policy, render_sink, static_digest
+from semel_core.resources.field_errors import InvalidResource, validate
 from semel_core.resources.objects import HttpSink, IdempotencyPolicy, Secret
-from semel_core.resources.refusals import InvalidResource, validate
 from tests.support.resource_cases import OAUTH2, REF
 from tests.support.resources import manifest, secret_manifest
 

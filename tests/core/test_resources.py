@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from semel_core.resources.field_errors import InvalidResource, validate
 from semel_core.resources.objects import HttpSink, IdempotencyPolicy
 from semel_core.resources.policy import PolicySpec
-from semel_core.resources.refusals import InvalidResource, validate
 from semel_core.resources.sink import SinkSpec
 from semel_core.resources.units import format_duration, format_size, parse_duration, parse_size
 from tests.support.resource_cases import INVALID, VALID

@@ -2,9 +2,9 @@ import pytest
 import yaml
 
 from semel_cli.manifests.documents import Loader
+from semel_core.resources.field_errors import InvalidResource, validate
 from semel_core.resources.objects import HttpSink, IdempotencyPolicy
 from semel_core.resources.policy import PolicySpec
-from semel_core.resources.refusals import InvalidResource, validate
 from semel_core.resources.sink import SinkSpec
 from tests.docs.pages import SHELLS, blocks, each_page
 from tests.docs.shell import HERE_DOCUMENT

@@ -12,7 +12,7 @@ from redis.crc import key_slot
 from semel_core.errors import SemelError
 from semel_core.runtime.tasks import task_group
 from semel_core.store.client import StoreClient, StoreUnavailable
-from semel_core.store.queues import Admission, Survey
+from semel_core.store.queues import Admission, FindBacklogs
 from semel_core.store.records import Complete, Outcome, Verdict
 from semel_core.store.wire import Failure
 from semel_store.backend.backend import Backend, RedisOptions
@@ -268,7 +268,7 @@ async def test_every_shard_is_checked_and_a_lost_one_fails_alone(tmp_path):
             failed = [result for result in results if result != Verdict(Outcome.CLAIMED)]
             assert 0 < len(failed) < 30
             assert all(str(lost.port) in failure.detail and not failure.interrupted for failure in failed)
-            assert (await orders.call(Survey([orders.sink]))).present == [True]
+            assert (await orders.call(FindBacklogs([orders.sink]))).present == [True]
             assert one.ready
             lost.process.send_signal(signal.SIGCONT)
             await confirmed(orders.status)

@@ -92,7 +92,7 @@ def test_known_sealed_response():
     key = sha256(caller_hash(CREDENTIALS)[32:] + request_hash(b"text/plain", [], "bytes", b"10")[32:]).digest()
     nonce = bytes(range(12))
     sealed = b"\x01" + nonce + AESGCM(key).encrypt(nonce, pack([[[b"x-a", b"1"]], b"paid"]), b"\x01\x00\xc9")
-    assert seal().open(201, sealed) == ([(b"x-a", b"1")], b"paid")
+    assert seal().decrypt(201, sealed) == ([(b"x-a", b"1")], b"paid")
 
 
 @pytest.mark.parametrize("other", [{"key": "l"}, {"resource": "shop/pa", "key": "yk"}, {"resource": "shop/other"}])
@@ -102,12 +102,12 @@ def test_digests_are_salted_by_policy_and_key(other):
 
 
 def test_only_the_same_caller_and_request_open_an_undamaged_response():
-    sealed = seal().close(201, [], b"paid")
-    assert sealed != seal().close(201, [], b"paid")
-    assert seal().open(201, sealed) == ([], b"paid")
-    assert seal().open(200, sealed) is None
+    sealed = seal().encrypt(201, [], b"paid")
+    assert sealed != seal().encrypt(201, [], b"paid")
+    assert seal().decrypt(201, sealed) == ([], b"paid")
+    assert seal().decrypt(200, sealed) is None
     for other in [seal(key="l"), seal(body=b"11"), seal(scope={"cookies": ["a"]})]:
-        assert other.open(201, sealed) is None
+        assert other.decrypt(201, sealed) is None
     for at in range(len(sealed)):
-        assert seal().open(201, sealed[:at]) is None
-        assert seal().open(201, sealed[:at] + bytes([sealed[at] ^ 1]) + sealed[at + 1 :]) is None
+        assert seal().decrypt(201, sealed[:at]) is None
+        assert seal().decrypt(201, sealed[:at] + bytes([sealed[at] ^ 1]) + sealed[at + 1 :]) is None

@@ -10,9 +10,9 @@ from semel_core.api.problems import Problem
 from semel_core.server.timeouts import Timeouts
 from semel_core.store.queues import Clock, Leased
 from semel_core.store.records import Complete
-from semel_gateway.answers import Answers
 from semel_gateway.claims import ENDING_OVERHEAD_BYTES, Claims
 from semel_gateway.metrics import Metrics
+from semel_gateway.response_budget import ResponseBudget
 from semel_sink.delivery.deliveries import Deliveries, Memory
 from tests.core.server.clients import GET, post
 from tests.core.server.conftest import service as service
@@ -22,7 +22,7 @@ KIB, MIB = 2**10, 2**20
 
 
 def test_replays_fill_24_mib_and_small_ones_are_not_counted():
-    answers = Answers()
+    answers = ResponseBudget()
     answers.admit_replay("first", 23 * MIB)
     with pytest.raises(Problem, match="Too many responses"):
         answers.admit_replay("over", MIB + 1)
@@ -77,7 +77,7 @@ async def test_a_silent_client_is_let_go_just_after_its_timeout(service, sent, s
     connections = []
 
     async def app(scope, receive, send):
-        connections.append(scope["exchange"].transport.get_protocol())
+        connections.append(scope["cycle"].transport.get_protocol())
         await service.echo(scope, receive, send)
 
     def wait(passed):

@@ -17,8 +17,8 @@ from semel_core.errors import SemelError
 from semel_core.http import split_url
 from semel_core.http.retry_after import MAX_HOLD_SECONDS
 from semel_core.resources import units
+from semel_core.resources.field_errors import InvalidResource, validate
 from semel_core.resources.policy import PolicyStatic, Rule
-from semel_core.resources.refusals import InvalidResource, validate
 from semel_core.store import queues, records
 from semel_core.store.wire import Failure, Operation
 from semel_gateway.fingerprint import Fingerprinter, respell_json
@@ -26,7 +26,7 @@ from semel_gateway.identity import Callers
 from semel_gateway.rules import Rules, normalise, parse_key
 from semel_gateway.sealing import Seal
 from semel_sink.api.rows import BatchReader, read_message
-from semel_sink.delivery.answers import Answer, interpret
+from semel_sink.delivery.answers import AttemptResult, interpret
 from semel_sink.delivery.redaction import redact
 from semel_sink.delivery.redirects import NotFollowed, first_hop, next_hop
 from semel_sink.messages import LATEST_MS, make_row
@@ -165,7 +165,7 @@ def test_publish_headers(value):
 def test_retry_after_and_gateway_problems(retry_after, body):
     headers = {b"retry-after": retry_after, b"content-type": b"application/problem+json"}
     answer = interpret(503, headers, body, datetime(2030, 1, 1, tzinfo=UTC))
-    assert isinstance(answer, Answer)
+    assert isinstance(answer, AttemptResult)
     assert 0 <= answer.hold_seconds <= MAX_HOLD_SECONDS
 
 

@@ -3,7 +3,7 @@ import copy
 import jsonpatch
 import pytest
 
-from semel_operator.injector.patch import Refusal, Sidecar, inject
+from semel_operator.injector.patch import CannotInject, Sidecar, inject
 
 HTTP = {"name": "http", "containerPort": 8000}
 METRICS = {"name": "metrics", "containerPort": 9000}
@@ -73,7 +73,7 @@ def test_the_gateway_takes_over_the_port_s_name(given, name, number):
     ],
 )
 def test_a_refusal_says_the_fix(given, fix):
-    with pytest.raises(Refusal, match=fix):
+    with pytest.raises(CannotInject, match=fix):
         patch_for(given)
 
 

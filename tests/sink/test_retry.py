@@ -8,14 +8,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from semel_core.http.retry_after import retry_after_seconds
-from semel_core.resources.refusals import validate
+from semel_core.resources.field_errors import validate
 from semel_core.resources.sink import RateLimit, Retry
 from semel_core.store.queues import Clock, Fate
 from semel_sink.delivery import retry
-from semel_sink.delivery.answers import Answer, Meaning, interpret
+from semel_sink.delivery.answers import AttemptResult, Meaning, interpret
 from semel_sink.delivery.limits import pace
 
-FAILURE = Answer(Meaning.FAILED, "the receiver answered 500", 500)
+FAILURE = AttemptResult(Meaning.FAILED, "the receiver answered 500", 500)
 NOW = datetime(2030, 1, 1, tzinfo=UTC)
 
 

@@ -6,7 +6,7 @@ import os
 from msgspec.structs import replace
 
 from semel_core.store import queues
-from semel_core.store.queues import Fate, Report, Row, Settings, Undelivered
+from semel_core.store.queues import Fate, LeaseReport, Row, Settings, Undelivered
 
 DAY_MS = 86_400_000
 SETTINGS = Settings(
@@ -52,7 +52,7 @@ class Queue:
     def exchange(self, want=0, max_bytes=2**20, settings=None, token=None, **report):
         token = token or os.urandom(8)
         return self.client.call(
-            queues.Exchange(self.sink, token, settings or self.settings, Report(**report), want, max_bytes)
+            queues.SettleAndLease(self.sink, token, settings or self.settings, LeaseReport(**report), want, max_bytes)
         )
 
     def status(self):

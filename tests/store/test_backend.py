@@ -10,7 +10,7 @@ from semel_core.errors import SemelError
 from semel_core.store.queues import Admission
 from semel_store.backend.backend import Backend, RedisOptions
 from semel_store.backend.health import read_health
-from semel_store.backend.replication import ReplicaCount, Verdict
+from semel_store.backend.replication import ReplicaCount, ReplicaQuorum
 from semel_store.backend.reports import FRESH_SECONDS, Consensus, Report, Span, read_cluster
 from semel_store.backend.target import Address, parse_target
 from tests.store.test_filters import Replica
@@ -97,11 +97,11 @@ def test_the_required_count():
     for online in ([a], [a, b], []):
         count.observe(online=len(online), responsive=online)
     assert count.required == 2
-    count.verdict = Verdict(known=3, down=frozenset({b, c}))
+    count.verdict = ReplicaQuorum(known=3, down=frozenset({b, c}))
     assert count.required == 1
     count.observe(online=2, responsive=[a, Address("unknown", 1)])
     assert count.required == 2
-    count.verdict = Verdict(known=3, down=frozenset({b, c}), holds_until=time.monotonic())
+    count.verdict = ReplicaQuorum(known=3, down=frozenset({b, c}), holds_until=time.monotonic())
     assert count.required == 3
 
 
@@ -110,7 +110,7 @@ def test_a_replica_that_is_held_down_and_still_acknowledges_does_not_stand_in_fo
     info += b"slave0:ip=replica,port=1,state=online,offset=9,lag=0\nslave1:ip=cut,port=1,state=online,offset=1,lag=7\n"
     health = read_health(info, None, PRIMARY, parse_target("redis://a", None, RedisOptions()), 2)
     count = ReplicaCount()
-    count.verdict = Verdict(known=2, down=frozenset({REPLICA}))
+    count.verdict = ReplicaQuorum(known=2, down=frozenset({REPLICA}))
     count.observe(online=health.online_replicas, responsive=health.responsive_replicas)
     assert count.required == 2
 

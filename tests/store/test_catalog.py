@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from semel_core.store.queues import Admission, Tidy, bucket_span
+from semel_core.store.queues import Admission, ExpireDedupIds, bucket_span
 from semel_store.catalog.layout import GROWTH, MIN_SHARDS, advance, first_layout
 from semel_store.sink_keys import sink_key
 from tests.store.queue import DAY_MS
@@ -76,7 +76,7 @@ async def test_an_id_is_forgotten_after_its_window_and_its_shard_deleted(queue, 
     await queue.drain()
 
     async def collected():
-        await queue.client.call(Tidy(queue.sink, 1000))
+        await queue.client.call(ExpireDedupIds(queue.sink, 1000))
         return not any(raw.scan_iter(sink_key(queue.sink, "ids:*"), count=10_000))
 
     await eventually(collected)

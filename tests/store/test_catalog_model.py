@@ -14,7 +14,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from semel_core.store.queues import Admission, Fate, Redrive, Tidy, bucket_span
+from semel_core.store.queues import Admission, ExpireDedupIds, Fate, Redrive, bucket_span
 from semel_core.store.wire import Failure
 from semel_store.api.batches import Store
 from semel_store.sink_keys import sink_key
@@ -113,7 +113,7 @@ class World:
 
     async def tidy(self):
         self.model.expire(self.backend.true_time - self.window)
-        await self.call(Tidy(self.sink, self.window))
+        await self.call(ExpireDedupIds(self.sink, self.window))
 
     async def disturb(self):
         luck = self.random.random()

@@ -296,7 +296,7 @@ async def test_a_repeated_redrive_or_resumption_keeps_its_number(queue):
 
 async def test_a_survey_finds_the_sinks_with_a_backlog(queue):
     await queue.publish("a")
-    assert (await queue.client.call(queues.Survey(["default/idle", queue.sink]))).present == [False, True]
+    assert (await queue.client.call(queues.FindBacklogs(["default/idle", queue.sink]))).present == [False, True]
 
 
 async def test_a_look_at_an_idle_queue_writes_nothing(queue, raw):

@@ -5,8 +5,8 @@ import json
 from semel_cli.manifests.config_folder import SINKS_FOLDER, policy_folder, write_file
 from semel_core.config.format import INDEX_FILE
 from semel_core.config.render import render_policy, render_sink, render_sink_index
+from semel_core.resources.field_errors import validate
 from semel_core.resources.objects import API_VERSION, SINK_SECRET_LABEL, HttpSink, IdempotencyPolicy, Secret
-from semel_core.resources.refusals import validate
 
 
 def manifest(kind, name, spec, **metadata):

@@ -6,17 +6,17 @@ from collections.abc import Iterator
 
 from semel_core.resources.objects import API_VERSION
 from semel_operator.crds.schema import Schema, resolved
-from semel_operator.crds.templates import DYNAMIC_NOTE, Kind
+from semel_operator.crds.templates import DYNAMIC_NOTE, CrdKind
 
 HEADINGS = ("Field", "Type", "Default", "Range", "Description")
 SHARED_MODEL = "SecretRef"  # many fields have this type, so it is described once
 
 
-def file_name(kind: Kind) -> str:
+def file_name(kind: CrdKind) -> str:
     return re.sub(r"(?<=.)(?=[A-Z])", "-", kind.name).lower() + ".md"
 
 
-def page(kind: Kind) -> str:
+def page(kind: CrdKind) -> str:
     spec = kind.spec.model_json_schema()
     definitions = spec["$defs"]
     static = {field.alias for field in kind.static.model_fields.values()}

@@ -4,7 +4,7 @@ import shlex
 
 from semel_cli.admin.output import Json, to_the_second
 from semel_cli.terminal import table
-from semel_core.formatting import inert
+from semel_core.formatting import escape_unprintable
 from semel_core.store.recovery import can_release
 
 _LATE_ANSWER = "If the first attempt still answers, its answer is not stored."
@@ -57,7 +57,7 @@ def story(policy: str, key: str, found: Json) -> str:
 
 def no_record(policy: str, key: str) -> str:
     return (
-        f"{policy} has no record of the key {inert(repr(key))}.\n"
+        f"{policy} has no record of the key {escape_unprintable(repr(key))}.\n"
         "A record is kept for the policy's `retention` (24h by default), so an older request may have run.\n"
         "A newer one never came with this key, was refused before it ran, was released, or went unrecorded\n"
         "(a route that ignores keys, or `onStoreUnavailable: Forward`). Check the policy's name too."

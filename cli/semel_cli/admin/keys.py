@@ -9,12 +9,12 @@ from typing import Any
 import click
 import httpx
 
-from semel_cli.admin import key_output as key_words
+from semel_cli.admin import key_output
 from semel_cli.admin.output import Json
 from semel_cli.admin.store import call_store
 from semel_cli.remote import find
-from semel_cli.terminal import Failure, Format, Status, confirm, hint, show
-from semel_core import formatting as readable
+from semel_cli.terminal import CommandError, Format, Status, confirm, hint, show
+from semel_core import formatting
 from semel_core.api.limits import MAX_KEY_CHARACTERS
 from semel_core.api.problems import Problem
 from semel_core.store.recovery import HANDLE_PATTERN, MAX_PAGE_RECORDS
@@ -39,9 +39,9 @@ class Keys:
         key = read_key(typed)
         found = self._look_up(key)
         if found["records"] or self._output == "json":
-            show(self._output, found, key_words.story(self._policy, key, found))
+            show(self._output, found, key_output.story(self._policy, key, found))
         if not found["records"]:
-            raise Failure(key_words.no_record(self._policy, key), Status.NOT_FOUND)
+            raise CommandError(key_output.no_record(self._policy, key), Status.NOT_FOUND)
 
     def unknown(self, limit: int) -> None:
         path = "/v1/keys/unknown" if self._all_policies else "/keys/unknown"
@@ -56,19 +56,21 @@ class Keys:
             if not (after := page["next"]):
                 break
         fields = {"records": records, "more": bool(after), "complete": complete}
-        show(self._output, fields, key_words.unknown_table(records) if records else "No unknown outcomes.")
+        show(self._output, fields, key_output.unknown_table(records) if records else "No unknown outcomes.")
         if self._output == "text":
-            for line in key_words.after_unknown(records, more=bool(after), complete=complete):
+            for line in key_output.after_unknown(records, more=bool(after), complete=complete):
                 hint(line)
 
     def release(self, typed: str, handle: str | None, *, yes: bool) -> None:
         key = read_key(typed)
         record = self._choose(key, handle)
-        if record and record["source"] and not key_words.releasable(record):
+        if record and record["source"] and not key_output.releasable(record):
             raise _unchanged("not unknown and not a failure of the app", record)
         if record:
-            confirm(f"Release {key_words.naming(key, record)}? If it did have its effect, a retry repeats it.", yes=yes)
-        self._settle("free", key, record["handle"] if record else handle, key_words.RELEASED)
+            confirm(
+                f"Release {key_output.naming(key, record)}? If it did have its effect, a retry repeats it.", yes=yes
+            )
+        self._settle("free", key, record["handle"] if record else handle, key_output.RELEASED)
 
     def resolve(
         self, typed: str, handle: str | None, status: int | None, content_type: str, body: bytes, *, yes: bool
@@ -83,11 +85,13 @@ class Keys:
         if body and content_type.partition(";")[0].strip().lower().endswith(("/json", "+json")):
             body = _checked_json(body)
         if record:
-            answer = f"{status:d} and {readable.size(len(body))} of {content_type}" if body else f"{status:d}, no body"
-            confirm(f"Resolve {key_words.naming(key, record)} with {answer}? This cannot be changed.", yes=yes)
+            answer = (
+                f"{status:d} and {formatting.size(len(body))} of {content_type}" if body else f"{status:d}, no body"
+            )
+            confirm(f"Resolve {key_output.naming(key, record)} with {answer}? This cannot be changed.", yes=yes)
         fields = {"contentType": content_type, "body": base64.b64encode(body).decode(), "bodyEncoding": "base64"}
         handle = record["handle"] if record else handle
-        self._settle("resolve", key, handle, key_words.RESOLVED, status=status, **fields)
+        self._settle("resolve", key, handle, key_output.RESOLVED, status=status, **fields)
 
     def _look_up(self, key: str) -> Any:
         return call_store(self._endpoint, "POST", "/keys/get", {"key": key})
@@ -99,10 +103,10 @@ class Keys:
         found = self._look_up(key)
         records: list[Json] = [record for record in found["records"] if handle in (None, record["handle"])]
         if not records and handle is None:
-            raise Failure(key_words.no_record(self._policy, key), Status.NOT_FOUND)
+            raise CommandError(key_output.no_record(self._policy, key), Status.NOT_FOUND)
         if len(records) > 1:
             several = f"{found['total']} callers used this key: choose a record with --handle."
-            raise Failure(f"{several}\n{key_words.record_table(records)}")
+            raise CommandError(f"{several}\n{key_output.record_table(records)}")
         if not records and found["total"] > len(found["records"]):
             return {"handle": handle, "source": None}  # it may be among those that were left out
         return records[0] if records else None
@@ -113,8 +117,8 @@ class Keys:
         show(self._output, {"policy": self._policy, "key": key, "handle": handle, **answer}, text)
 
 
-def _unchanged(outcome: str, record: Json) -> Failure:
-    return Failure(f"this key's outcome is {outcome}, so nothing was changed. {key_words.verdict(record)}")
+def _unchanged(outcome: str, record: Json) -> CommandError:
+    return CommandError(f"this key's outcome is {outcome}, so nothing was changed. {key_output.verdict(record)}")
 
 
 def read_key(typed: str) -> str:

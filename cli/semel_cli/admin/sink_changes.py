@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from semel_cli.admin.output import Json, counted
 from semel_cli.admin.sinks import Sink, backlog
 from semel_cli.remote import call
-from semel_cli.terminal import Failure, Format, Status, confirm, hint, progress_bar, show
+from semel_cli.terminal import CommandError, Format, Status, confirm, hint, progress_bar, show
 from semel_core.api.limits import MAX_CALL_MESSAGES
-from semel_core.formatting import inert
+from semel_core.formatting import escape_unprintable
 
 
 def resume(sink: Sink, output: Format) -> None:
@@ -15,7 +15,7 @@ def resume(sink: Sink, output: Format) -> None:
     show(output, found, f"Resumed {sink.name}, with {counted(found['backlogMessages'], 'message')} to deliver.")
     for cause in found["causes"]:
         if cause["code"] in ("suspended", "secret-unusable"):
-            hint(f"A resume does not change this: {inert(cause['detail'])}")
+            hint(f"A resume does not change this: {escape_unprintable(cause['detail'])}")
 
 
 def skip(sink: Sink, ids: Sequence[str], output: Format, *, yes: bool) -> None:
@@ -42,7 +42,7 @@ def skip(sink: Sink, ids: Sequence[str], output: Format, *, yes: bool) -> None:
         hint(f"The sink is still stopped. Next: semel sinks resume {sink.name}")
     if missing := result["notFound"]:
         cause = "delivered or purged, or never published"
-        raise Failure(f"not in {sink.name} ({cause}): {' '.join(missing)}", Status.NOT_FOUND)
+        raise CommandError(f"not in {sink.name} ({cause}): {' '.join(missing)}", Status.NOT_FOUND)
 
 
 def redrive(sink: Sink, ids: Sequence[str], output: Format, *, yes: bool) -> None:
@@ -57,7 +57,9 @@ def redrive(sink: Sink, ids: Sequence[str], output: Format, *, yes: bool) -> Non
                 update(done, "Redriving")
     show(output, {"redriven": done}, f"Queued {counted(done, 'dead letter')} again.")
     if refused:
-        raise Failure(f"left {counted(refused, 'dead letter')} that a newer Semel wrote: upgrade, and redrive again")
+        raise CommandError(
+            f"left {counted(refused, 'dead letter')} that a newer Semel wrote: upgrade, and redrive again"
+        )
     _require_all(sink, ids, done)
 
 
@@ -102,4 +104,4 @@ def _turns(sink: Sink, path: str, body: Json, bookmark: str | None) -> Iterator[
 def _require_all(sink: Sink, ids: Sequence[str], done: int) -> None:
     if done < len(ids):
         cause = f"{counted(len(ids) - done, 'id')} named no dead letter"
-        raise Failure(f"{cause}. To see where a message is: semel sinks messages {sink.name} ID", Status.NOT_FOUND)
+        raise CommandError(f"{cause}. To see where a message is: semel sinks messages {sink.name} ID", Status.NOT_FOUND)

@@ -6,7 +6,7 @@ from datetime import datetime
 
 from semel_cli.admin.output import Json, counted, to_the_second
 from semel_cli.terminal import table
-from semel_core.formatting import duration, inert, size
+from semel_core.formatting import duration, escape_unprintable, size
 
 CELL_CHARACTERS = 40  # of a payload in a table
 LINE_CHARACTERS = 100  # of a payload or an answer in a status
@@ -155,11 +155,11 @@ def _doing(found: Json) -> str:
 
 def _fields(*pairs: tuple[str, str | None]) -> list[str]:
     width = max(len(name) for name, _ in pairs)
-    return [f"{name:{width}}   {inert(value)}" for name, value in pairs if value]
+    return [f"{name:{width}}   {escape_unprintable(value)}" for name, value in pairs if value]
 
 
 def _section(title: str, lines: Sequence[str]) -> str:
-    return "\n  ".join([title, *map(inert, lines)]) if lines else ""
+    return "\n  ".join([title, *map(escape_unprintable, lines)]) if lines else ""
 
 
 def _payload(found: Json) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from semel.client.settings import Endpoint
-from semel_cli.admin import sink_output as sink_words
+from semel_cli.admin import sink_output
 from semel_cli.admin.output import Json
 from semel_cli.remote import Query, call, find
 from semel_cli.terminal import Format, hint, show
@@ -51,7 +51,7 @@ def backlog(sink: Sink, after: int, limit: int | None, *, failing: bool) -> Page
 
 def list_sinks(url: str, token: str | None, output: Format) -> None:
     found = call(find("sink", None, url, token), "GET", "/v1/sinks")
-    show(output, found, sink_words.sinks_table(found["sinks"]) if found["sinks"] else "There are no sinks.")
+    show(output, found, sink_output.sinks_table(found["sinks"]) if found["sinks"] else "There are no sinks.")
     held_back = [one for one in found["sinks"] if one["causes"]]
     if held_back and output == "text":
         worst = max(held_back, key=lambda one: one["lagSeconds"])
@@ -61,12 +61,12 @@ def list_sinks(url: str, token: str | None, output: Format) -> None:
 def status(sink: Sink, output: Format) -> None:
     found = call(sink.endpoint, "GET", "")
     failing = next(iter(backlog(sink, 0, 1, failing=True)), None) if found["failingMessages"] else None
-    show(output, found | {"oldestFailing": failing}, sink_words.status(sink.name, found, failing))
+    show(output, found | {"oldestFailing": failing}, sink_output.status(sink.name, found, failing))
 
 
 def message(sink: Sink, id: str, output: Format) -> None:
     found = call(sink.endpoint, "GET", f"/messages/{id}")
-    show(output, found, sink_words.message(sink.name, found))
+    show(output, found, sink_output.message(sink.name, found))
 
 
 def messages(sink: Sink, after: int, limit: int | None, output: Format, *, failing: bool) -> None:
@@ -74,7 +74,7 @@ def messages(sink: Sink, after: int, limit: int | None, output: Format, *, faili
         return _export(backlog(sink, after, limit, failing=failing))
     pages = backlog(sink, after, limit or TABLE_ROWS, failing=failing)
     found = list(pages)
-    print(sink_words.messages_table(found) if found else f"There are no {'failing ' * failing}messages.")
+    print(sink_output.messages_table(found) if found else f"There are no {'failing ' * failing}messages.")
     return _hint_at_more(pages)
 
 
@@ -82,7 +82,7 @@ def dead_letters(sink: Sink, after: int, limit: int | None, output: Format) -> N
     pages = Pages(sink, "/dead-letters", "deadLetters", after, limit or (TABLE_ROWS if output == "text" else None))
     if output == "json":
         return _export(pages)
-    heading, _, rows = sink_words.letters_table(pages).partition("\n")
+    heading, _, rows = sink_output.letters_table(pages).partition("\n")
     print(f"{heading}\n{rows}" if rows else "There are no dead letters.")
     if rows:
         hint(f"To deliver them again: semel sinks redrive {sink.name} [ID]...")

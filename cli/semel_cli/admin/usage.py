@@ -7,7 +7,7 @@ from semel_cli.admin.output import Json
 from semel_cli.admin.store import call_store
 from semel_cli.admin.usage_output import advice
 from semel_cli.remote import call, find
-from semel_cli.terminal import Failure
+from semel_cli.terminal import CommandError
 
 
 def measure(store_url: str, store_token: str | None, sink_url: str, sink_token: str | None) -> Json:
@@ -23,5 +23,5 @@ def measure(store_url: str, store_token: str | None, sink_url: str, sink_token: 
 def _served(url: str, token: str | None) -> set[str] | None:
     try:
         return set(sinks_in(call(find("sink", None, url, token), "GET", "/v1/sinks")))
-    except (Failure, click.UsageError):
+    except (CommandError, click.UsageError):
         return None

@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 from semel_cli.admin.output import Json, counted
 from semel_cli.terminal import table
-from semel_core.formatting import inert, size
+from semel_core.formatting import escape_unprintable, size
 
 MAX_ROWS = 20  # of resources, for each shard; the JSON has them all
 
 
-class Part(NamedTuple):
+class Consumer(NamedTuple):
     bytes: int
     resource: str
     data: str
@@ -26,7 +26,9 @@ def describe(report: Json) -> str:
         notes.append("Some sinks may be missing, since Redis has not been searched to its end: run this again soon.")
     if any(sink["deleted"] is None for shard in report["shards"] for sink in shard["sinks"]):
         notes.append("Deleted sinks are not marked, since the sink service did not list its sinks.")
-    return "\n\n".join([*paragraphs, "\n".join(notes), "\n".join(map(inert, report["advice"].splitlines()))])
+    return "\n\n".join(
+        [*paragraphs, "\n".join(notes), "\n".join(map(escape_unprintable, report["advice"].splitlines()))]
+    )
 
 
 def advice(report: Json) -> str:
@@ -47,9 +49,9 @@ def advice(report: Json) -> str:
 
 
 def _shard(shard: Json, report: Json) -> str:
-    address = inert(shard["address"])
+    address = escape_unprintable(shard["address"])
     if shard["error"]:
-        return f"Redis {address} could not be measured: {inert(shard['error'])}"
+        return f"Redis {address} could not be measured: {escape_unprintable(shard['error'])}"
     if limit := shard["maxBytes"]:
         lines = [f"Redis {address} uses {size(shard['usedBytes'])} of {size(limit)} ({_share(shard):.0%})."]
         for what, share, refused in (
@@ -62,9 +64,9 @@ def _shard(shard: Json, report: Json) -> str:
         lines = [f"Redis {address} uses {size(shard['usedBytes'])}. It has no maxmemory, so nothing is ever refused."]
     parts = _parts(shard)
     if rest := parts[MAX_ROWS:]:
-        parts[MAX_ROWS:] = [Part(sum(part.bytes for part in rest), "", f"{len(rest)} smaller parts", "", "")]
-    parts.append(Part(shard["redisBytes"], "", "Redis itself", "", ""))
-    parts.append(Part(shard["otherBytes"], "", "other", _count(shard["otherKeys"], "key"), ""))
+        parts[MAX_ROWS:] = [Consumer(sum(part.bytes for part in rest), "", f"{len(rest)} smaller parts", "", "")]
+    parts.append(Consumer(shard["redisBytes"], "", "Redis itself", "", ""))
+    parts.append(Consumer(shard["otherBytes"], "", "other", _count(shard["otherKeys"], "key"), ""))
     rows = (
         (part.resource, part.data, part.amount, _size(part), f"{part.bytes / shard['usedBytes']:.0%}") for part in parts
     )
@@ -74,23 +76,23 @@ def _shard(shard: Json, report: Json) -> str:
     return "\n".join(lines)
 
 
-def _parts(shard: Json) -> list[Part]:
+def _parts(shard: Json) -> list[Consumer]:
     """The largest first."""
     parts = [_policy_part(policy) for policy in shard["policies"]]
     parts += [part for sink in shard["sinks"] for part in _sink_parts(sink) if part.bytes]
     return sorted(parts, reverse=True)
 
 
-def _policy_part(policy: Json) -> Part:
+def _policy_part(policy: Json) -> Consumer:
     step = (
         "Shorten its `retention`, or lower its `maxResponseBytes`. That holds for new records:\n"
         "the others go as they expire, so raise Redis's maxmemory if you need room now."
     )
     count = _count(policy["keys"], "key")
-    return Part(policy["bytes"], f"policy {policy['name']}", "records", count, step, policy["marginBytes"])
+    return Consumer(policy["bytes"], f"policy {policy['name']}", "records", count, step, policy["marginBytes"])
 
 
-def _sink_parts(sink: Json) -> Iterator[Part]:
+def _sink_parts(sink: Json) -> Iterator[Consumer]:
     name = sink["name"]
     resource = f"sink {name}" + (" (deleted)" if sink["deleted"] else "")
     steps = (
@@ -100,16 +102,16 @@ def _sink_parts(sink: Json) -> Iterator[Part]:
     )
     if sink["deleted"]:
         steps = (f"Apply its HttpSink again to have it delivered.\nOr drop it for good: semel sinks purge {name}",) * 3
-    yield Part(sink["backlogBytes"], resource, "backlog", _count(sink["backlogMessages"], "message"), steps[0])
-    yield Part(sink["deadLetterBytes"], resource, "dead letters", _count(sink["deadLetters"], "message"), steps[1])
-    yield Part(sink["catalogBytes"], resource, "catalog", "", steps[2])
+    yield Consumer(sink["backlogBytes"], resource, "backlog", _count(sink["backlogMessages"], "message"), steps[0])
+    yield Consumer(sink["deadLetterBytes"], resource, "dead letters", _count(sink["deadLetters"], "message"), steps[1])
+    yield Consumer(sink["catalogBytes"], resource, "catalog", "", steps[2])
 
 
 def _share(shard: Json) -> float:
     return float(shard["usedBytes"] / shard["maxBytes"]) if shard["maxBytes"] else 0.0
 
 
-def _size(part: Part) -> str:
+def _size(part: Consumer) -> str:
     return size(part.bytes) + (f" +/- {size(part.margin)}" if part.margin else "")
 
 

@@ -8,7 +8,7 @@ import click
 from semel_cli.commands.options import output_flag, sink_token_flag, sink_url_flag, yes_flag
 from semel_cli.terminal import Format
 from semel_core.api.limits import MESSAGE_ID_PATTERN
-from semel_core.formatting import inert
+from semel_core.formatting import escape_unprintable
 
 
 def _complete_sink(context: click.Context, _: click.Parameter, begun: str) -> list[str]:
@@ -19,7 +19,7 @@ def _complete_sink(context: click.Context, _: click.Parameter, begun: str) -> li
 
 def _message_id(text: str) -> str:
     if not re.fullmatch(MESSAGE_ID_PATTERN, text):
-        raise click.BadParameter(f"'{inert(text)}' is not a message's id, which has 32 hex digits")
+        raise click.BadParameter(f"'{escape_unprintable(text)}' is not a message's id, which has 32 hex digits")
     return text.upper()
 
 

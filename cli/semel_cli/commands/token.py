@@ -36,8 +36,8 @@ def token(root_key_file: Path, policy: str | None, sink: str | None, admin: bool
 
 
 def _resource(flag_name: str, given: str) -> str:
+    from semel_core.resources.field_errors import InvalidResource, validate
     from semel_core.resources.objects import Metadata
-    from semel_core.resources.refusals import InvalidResource, validate
 
     namespace, slash, name = given.rpartition("/")
     try:

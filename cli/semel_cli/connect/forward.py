@@ -12,7 +12,7 @@ from typing import Self
 from semel_cli.child_process import tethered
 from semel_cli.commands.options import LOOPBACK
 from semel_cli.connect.kubectl import REQUEST_SECONDS, Kubectl
-from semel_cli.terminal import Failure
+from semel_cli.terminal import CommandError
 
 SERVICE_PORT = "http"
 POLL_SECONDS = 0.02
@@ -72,7 +72,7 @@ class Forward:
         found = re.search(r"^Forwarding from \S+:(\d+) ", self._said(), re.MULTILINE)
         return int(found[1]) if found else None
 
-    def _failure(self) -> Failure:
+    def _failure(self) -> CommandError:
         return self._kubectl.failure(f"forward {self._service}", self._said() or "kubectl did not answer")
 
     def _said(self) -> str:

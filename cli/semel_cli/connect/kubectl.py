@@ -6,9 +6,9 @@ import shutil
 import subprocess
 from typing import Any
 
-from semel_cli.terminal import Failure, Status
+from semel_cli.terminal import CommandError, Status
 from semel_core.api.tokens import ADMIN, mint, parse_root_keys
-from semel_core.formatting import inert
+from semel_core.formatting import escape_unprintable
 from semel_operator.names import COMPONENT_LABEL, ROOT_KEY_FIELD
 
 REQUEST_SECONDS = 30  # by default kubectl waits for ever
@@ -19,11 +19,11 @@ ROOT_KEY_VOLUME = "root-key"  # as the chart names it
 class Kubectl:
     def __init__(self, namespace: str, context: str | None) -> None:
         if not shutil.which("kubectl"):
-            raise Failure("kubectl is not on PATH, and `semel connect` reaches the cluster through it")
+            raise CommandError("kubectl is not on PATH, and `semel connect` reaches the cluster through it")
         # Named in every call, or a forward that reopens after `kubectl config use-context` would reach another cluster.
         context = context or _run(["kubectl", "config", "current-context"]).stdout.strip()
         self.command = ["kubectl", f"--context={context}", f"--namespace={namespace}"]
-        self.place = inert(f"namespace {namespace}" + (f" of context {context}" if context else ""))
+        self.place = escape_unprintable(f"namespace {namespace}" + (f" of context {context}" if context else ""))
 
     def admin_token(self) -> str:
         name = self._root_key_secret()
@@ -31,14 +31,14 @@ class Kubectl:
         text = base64.b64decode(encoded).decode("utf-8-sig", errors="replace")
         return mint(parse_root_keys(text, f"the field {ROOT_KEY_FIELD} of the Secret {name}")[0], ADMIN)
 
-    def failure(self, doing: str, said: str) -> Failure:
+    def failure(self, doing: str, said: str) -> CommandError:
         """`said` is kubectl's output, whose last line has the cause."""
-        cause = inert(said.strip().rpartition("\n")[2].removeprefix("error: "))
+        cause = escape_unprintable(said.strip().rpartition("\n")[2].removeprefix("error: "))
         message = f"cannot {doing} in {self.place}: {cause}"
         if "forbidden" in cause.lower():
             rights = "get and list pods, get services, create pods/portforward, and get the root key's Secret"
-            return Failure(f"{message}\nIn that namespace, you must be allowed to {rights}.")
-        return Failure(message, Status.NOT_FOUND if "(NotFound)" in cause else Status.UNAVAILABLE)
+            return CommandError(f"{message}\nIn that namespace, you must be allowed to {rights}.")
+        return CommandError(message, Status.NOT_FOUND if "(NotFound)" in cause else Status.UNAVAILABLE)
 
     def _root_key_secret(self) -> str:
         """The one that the sink service mounts, since the chart may have been given any name."""
@@ -47,7 +47,7 @@ class Kubectl:
             for volume in pod["spec"].get("volumes", []):
                 if volume["name"] == ROOT_KEY_VOLUME:
                     return str(volume["secret"]["secretName"])
-        raise Failure(
+        raise CommandError(
             f"there is no pod of Semel's sink service in {self.place}\n"
             f"Give --namespace or --context. To find it: kubectl get pods --all-namespaces -l {SINK_PODS}",
             Status.NOT_FOUND,

@@ -11,8 +11,8 @@ from tempfile import TemporaryDirectory
 
 from semel_cli.connect.forward import Forward
 from semel_cli.connect.kubectl import Kubectl
-from semel_cli.terminal import Failure
-from semel_core.formatting import inert
+from semel_cli.terminal import CommandError
+from semel_core.formatting import escape_unprintable
 
 CHECK_SECONDS = 2.0  # how soon a lost forward is noticed; each check is one connection through the API server
 SIGNALLED = 128  # shells add this to the number of the signal that ended a command
@@ -58,7 +58,7 @@ def _start(command: Sequence[str], variables: dict[str, str]) -> subprocess.Pope
     try:
         process = subprocess.Popen(command, env=os.environ | variables)
     except OSError as error:
-        raise Failure(f"cannot run {inert(command[0])}: {error.strerror}") from None
+        raise CommandError(f"cannot run {escape_unprintable(command[0])}: {error.strerror}") from None
     for number in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, lambda received, _: process.send_signal(received))
     return process

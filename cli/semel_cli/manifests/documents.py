@@ -8,7 +8,7 @@ from typing import Any
 import yaml
 
 from semel_core.errors import SemelError
-from semel_core.resources.refusals import FieldPath, printable
+from semel_core.resources.field_errors import FieldPath, printable
 
 MAX_FILE_BYTES = 16 * 2**20  # ten times the largest object that Kubernetes stores
 MAX_DEPTH = 100  # libyaml's composer recurses without a limit; other projects' CRDs nest about 40 deep

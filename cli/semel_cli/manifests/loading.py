@@ -8,8 +8,8 @@ from typing import Any
 from semel_cli.manifests.documents import Document, read_documents
 from semel_core.config.render import render_sink
 from semel_core.errors import SemelError
+from semel_core.resources.field_errors import FieldError, InvalidResource, near_miss, printable, validate
 from semel_core.resources.objects import API_VERSION, DEFAULT_NAMESPACE, HttpSink, IdempotencyPolicy, Secret
-from semel_core.resources.refusals import InvalidResource, Refusal, near_miss, printable, validate
 
 SUFFIXES = (".yaml", ".yml", ".json")
 SEMEL_KINDS = ("IdempotencyPolicy", "HttpSink")
@@ -98,7 +98,7 @@ class _Reading:
     def _keep(self, document: Document, parsed: Any, others: dict[str, Any]) -> None:
         first = self._documents.setdefault((document.value["kind"], parsed.metadata.resource), document)
         if first is not document:
-            raise InvalidResource([Refusal(("metadata", "name"), f"is already defined at {first.place()}")])
+            raise InvalidResource([FieldError(("metadata", "name"), f"is already defined at {first.place()}")])
         others[parsed.metadata.resource] = parsed
 
     def _refuse(self, document: Document, error: InvalidResource) -> None:
@@ -118,11 +118,11 @@ def _without_lists(documents: list[Document]) -> Iterator[Document]:
 def _kind(value: object) -> str | None:
     """The kind of an object that Semel reads, or None for someone else's."""
     if not isinstance(value, dict):
-        raise InvalidResource([Refusal((), "must be a resource: a mapping with apiVersion, kind and metadata")])
+        raise InvalidResource([FieldError((), "must be a resource: a mapping with apiVersion, kind and metadata")])
     kind, api_version = value.get("kind"), value.get("apiVersion")
     if not isinstance(kind, str) or not isinstance(api_version, str):
         missing = [name for name in ("apiVersion", "kind") if not isinstance(value.get(name), str)]
-        raise InvalidResource([Refusal((name,), "is required, in this letter case") for name in missing])
+        raise InvalidResource([FieldError((name,), "is required, in this letter case") for name in missing])
     if (api_version, kind) == ("v1", "Secret"):
         return kind
     group, slash, _ = api_version.partition("/")
@@ -131,7 +131,7 @@ def _kind(value: object) -> str | None:
     if kind in SEMEL_KINDS and not foreign_group:
         return kind
     if group.lower() == SEMEL_GROUP or (not foreign_group and near_miss(kind, SEMEL_KINDS)):
-        raise InvalidResource([Refusal(("kind",), f"must be {' or '.join(SEMEL_KINDS)}")])
+        raise InvalidResource([FieldError(("kind",), f"must be {' or '.join(SEMEL_KINDS)}")])
     return None
 
 

@@ -22,9 +22,9 @@ from semel.client.settings import Endpoint
 from semel_cli.remote import failure
 from semel_cli.send.rows import BadRow, read_rows
 from semel_cli.send.upload import Upload
-from semel_cli.terminal import Failure, Format, Status, progress_bar, show
+from semel_cli.terminal import CommandError, Format, Status, progress_bar, show
 from semel_core.api.limits import MAX_PAYLOAD_BYTES
-from semel_core.formatting import inert
+from semel_core.formatting import escape_unprintable
 
 # Whatever ends a send early, the user must learn how far it came. A DecodeError is an answer that is not a sink's.
 _STOPS = (CallError, KeyboardInterrupt, OSError, msgspec.DecodeError)
@@ -52,7 +52,7 @@ class Sender:
         with _opened(file) as (name, stream):
             payload = stream.read(MAX_PAYLOAD_BYTES + 1)
         if len(payload) > MAX_PAYLOAD_BYTES:
-            raise Failure(
+            raise CommandError(
                 f"{name} is over a payload's limit of {MAX_PAYLOAD_BYTES:,} bytes. If it holds rows, add --rows"
             )
         message = Message(payload, id=self._id, ordering_key=self._ordering_key)
@@ -63,7 +63,7 @@ class Sender:
             raise failure(error, self._endpoint) from None
         except _STOPS as error:
             raise failure(error, self._endpoint, f"It may have been published. {self._again(with_id=True)}") from None
-        show(self._output, msgspec.to_builtins(receipt), inert(f"{receipt.status} {receipt.message_id}"))
+        show(self._output, msgspec.to_builtins(receipt), escape_unprintable(f"{receipt.status} {receipt.message_id}"))
 
     def send_rows(self, file: Path | None) -> None:
         upload = Upload(self._publisher, self._id, self._ordering_key)
@@ -73,15 +73,15 @@ class Sender:
             except BadRow as error:
                 rest = f"{_published(upload)}, and no others." if upload.last_line else "Nothing was published."
                 advice = f"{rest} {self._again(with_id=upload.made_ids)}" if upload.last_line else rest
-                raise Failure(f"{name}:{error.line}: {inert(str(error))}\n{advice}") from None
+                raise CommandError(f"{name}:{error.line}: {escape_unprintable(str(error))}\n{advice}") from None
             except _STOPS as error:
                 advice = f"{_published(upload)}. {self._again(with_id=upload.made_ids)}"
                 raise failure(error, self._endpoint, advice) from None
             finally:
-                counts = ", ".join(f"{count:,} {inert(status)}" for status, count in upload.counts.items())
+                counts = ", ".join(f"{count:,} {escape_unprintable(status)}" for status, count in upload.counts.items())
                 show(self._output, {**upload.counts, "lastLine": upload.last_line, "id": self._id}, counts)
         if upload.first_late_line:
-            raise Failure(
+            raise CommandError(
                 f"{name}:{upload.first_late_line}: this is the first late row: its firstSentAt is before the sink's "
                 "deduplication window. Late rows were not published now, but may have been then. The others were.",
                 Status.LATE,
@@ -116,11 +116,11 @@ def _published(upload: Upload) -> str:
 
 @contextmanager
 def _opened(file: Path | None) -> Iterator[tuple[str, BinaryIO]]:
-    name = inert(str(file or "standard input"))
+    name = escape_unprintable(str(file or "standard input"))
     if not file and sys.stdin.isatty():
         print("Reading standard input: end it with Ctrl-D.", file=sys.stderr)
     try:
         with file.open("rb") if file else sys.stdin.buffer as stream:
             yield name, stream
     except OSError as error:
-        raise Failure(f"{name}: {error.strerror}") from None
+        raise CommandError(f"{name}: {error.strerror}") from None

@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack, ExitStack
 from typing import Any, ParamSpec, Self
 
-from semel.client.claims import Claim
+from semel.client.claims import KeyHold
 from semel.client.connections import shared_connections
 from semel.client.errors import AlreadyDone, CallError, ClaimLost
 from semel.client.retrying import TIMEOUT_SECONDS, Plan, log, moment_after
@@ -41,7 +41,7 @@ def once(
 
     `url` and `token` default to SEMEL_STORE_URL and SEMEL_STORE_TOKEN, and `policy` to the token's policy.
     """
-    claim = Claim(key, fingerprint, lease, retention, reexecute, wait, timeout, deadline)
+    claim = KeyHold(key, fingerprint, lease, retention, reexecute, wait, timeout, deadline)
     return Once(claim, find_endpoint("policy", policy, url, token), release_on)
 
 
@@ -61,7 +61,7 @@ class Once:
         "result",
     )
 
-    def __init__(self, claim: Claim, endpoint: Endpoint, release_on: Exceptions) -> None:
+    def __init__(self, claim: KeyHold, endpoint: Endpoint, release_on: Exceptions) -> None:
         self.result: Any = None  # stored as JSON when the block ends
         self._claim = claim
         self._endpoint = endpoint

@@ -30,7 +30,7 @@ PARTING_SECONDS = 5.0  # for a call that holds up an exception; without it, the 
 
 
 @dataclass
-class Claim:
+class KeyHold:
     key: str
     fingerprint: str
     lease: float

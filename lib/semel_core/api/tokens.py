@@ -7,7 +7,7 @@ from semel_core.api.asgi import App
 from semel_core.api.browsers import refusing_pages
 from semel_core.api.problems import Problem
 from semel_core.errors import SemelError
-from semel_core.runtime.reloading_value import Followed
+from semel_core.runtime.reloading_value import ReloadingValue
 
 ADMIN = "admin"
 TOKEN_PREFIX = "semel1"
@@ -55,7 +55,7 @@ class Access:
             raise SemelError(
                 "without a root key anyone could call this service: give --root-key-file, or bind loopback"
             )
-        self._keys = Followed("root_keys", lambda: read_root_keys(key_file) if key_file else [], key_file)
+        self._keys = ReloadingValue("root_keys", lambda: read_root_keys(key_file) if key_file else [], key_file)
         self._subjects: dict[bytes, str] = {}
 
     def admin_token(self) -> str | None:

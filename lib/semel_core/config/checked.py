@@ -13,7 +13,7 @@ from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from semel_core.resources.parts import Part
+    from semel_core.resources.rendered_files import RenderedFile
 
 CHECKED_FIELD = "checked"
 MAX_CHECKED_CHARACTERS = 2**16  # it takes twice the room of the settings, and a ConfigMap has 1 MiB
@@ -21,18 +21,18 @@ MAX_CHECKED_CHARACTERS = 2**16  # it takes twice the room of the settings, and a
 _SOURCES = (
     "config/checked.py",
     "resources/fields.py",
-    "resources/parts.py",
+    "resources/rendered_files.py",
     "resources/policy.py",
     "resources/units.py",
 )
 
 
-def outcome_of(part: "Part[Any]") -> dict[str, Any]:
+def outcome_of(part: "RenderedFile[Any]") -> dict[str, Any]:
     """A validated file as JSON: its values, and its settings as /configz shows them."""
     return {"values": _pack(part), "shown": part.settings.model_dump(mode="json")}
 
 
-def with_outcome(fields: dict[str, Any], name: str, part: "Part[Any]") -> dict[str, Any]:
+def with_outcome(fields: dict[str, Any], name: str, part: "RenderedFile[Any]") -> dict[str, Any]:
     outcome = outcome_of(part)
     if len(json.dumps(outcome)) > MAX_CHECKED_CHARACTERS:
         return fields

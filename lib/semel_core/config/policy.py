@@ -16,7 +16,7 @@ from semel_core.config.loaded import PolicyConfig
 from semel_core.errors import SemelError
 
 if TYPE_CHECKING:
-    from semel_core.resources.parts import Part
+    from semel_core.resources.rendered_files import RenderedFile
 
 log = structlog.get_logger()
 
@@ -25,16 +25,18 @@ POLL_SECONDS = 0.1
 
 
 class _Read(NamedTuple):
-    part: "Part[Any]"
+    part: "RenderedFile[Any]"
     shown: dict[str, Any]  # its settings, for /configz
 
 
 def _read(fields: dict[str, Any], name: str) -> _Read:
     if not (outcome := kept_outcome(fields, name)):
-        from semel_core.resources.parts import Part, read_model
         from semel_core.resources.policy import PolicyDynamic, PolicyStatic
+        from semel_core.resources.rendered_files import RenderedFile, read_model
 
-        model: type[Part[Any]] = Part[PolicyStatic] if name == STATIC_FILE else Part[PolicyDynamic]
+        model: type[RenderedFile[Any]] = (
+            RenderedFile[PolicyStatic] if name == STATIC_FILE else RenderedFile[PolicyDynamic]
+        )
         outcome = outcome_of(read_model(model, fields))
     return _Read(unpack(outcome["values"]), outcome["shown"])
 

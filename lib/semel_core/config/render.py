@@ -22,11 +22,11 @@ from semel_core.config.format import (
     STATIC_FILE,
     secret_id,
 )
+from semel_core.resources.field_errors import FieldError, InvalidResource
 from semel_core.resources.fields import HEADER_VALUE, Model
 from semel_core.resources.objects import SINK_SECRET_LABEL, HttpSink, IdempotencyPolicy, Secret
-from semel_core.resources.parts import Part, read_model
 from semel_core.resources.policy import PolicyDynamic, PolicyStatic
-from semel_core.resources.refusals import InvalidResource, Refusal
+from semel_core.resources.rendered_files import RenderedFile, read_model
 from semel_core.resources.sink import SecretRef, SinkDynamic, SinkStatic
 
 MAX_STEM_CHARACTERS = 200  # with a digest and a suffix, within a ConfigMap key's 253
@@ -36,7 +36,10 @@ Files = dict[str, str]
 
 
 def render_policy(policy: IdempotencyPolicy) -> Files:
-    models: dict[str, type[Part[Any]]] = {STATIC_FILE: Part[PolicyStatic], DYNAMIC_FILE: Part[PolicyDynamic]}
+    models: dict[str, type[RenderedFile[Any]]] = {
+        STATIC_FILE: RenderedFile[PolicyStatic],
+        DYNAMIC_FILE: RenderedFile[PolicyDynamic],
+    }
     parts = _parts(policy, PolicyStatic, PolicyDynamic)
     return {name: _text(with_outcome(fields, name, read_model(models[name], fields))) for name, fields in parts.items()}
 
@@ -90,7 +93,7 @@ def _secret_values(sink: HttpSink, secrets: Mapping[str, Secret]) -> dict[str, s
         try:
             value = _secret_value(secrets, sink.metadata.namespace, ref, used_by=path[0])
         except ValueError as error:
-            refusals.append(Refusal(("spec", *path), str(error)))
+            refusals.append(FieldError(("spec", *path), str(error)))
         else:
             values[secret_id(ref)] = base64.b64encode(value).decode()
     if refusals:

@@ -16,7 +16,7 @@ from semel_core.config.format import DYNAMIC_FILE, INDEX_FILE, SECRETS_FILE, STA
 from semel_core.config.loaded import SinkConfig
 from semel_core.config.render import sink_file
 from semel_core.errors import SemelError
-from semel_core.resources.parts import Content, Index, Part, SecretValues, SinkDynamicPart, read_model
+from semel_core.resources.rendered_files import Content, Index, RenderedFile, SecretValues, SinkDynamicPart, read_model
 from semel_core.resources.sink import SinkStatic
 
 log = structlog.get_logger()
@@ -36,7 +36,7 @@ def _file(path: Path, model: type[Content]) -> ConfigFile[Content]:
 class SinkFiles:
     def __init__(self, folder: Path, resource: str) -> None:
         self._resource = resource
-        self._static = _file(folder / sink_file(resource, STATIC_FILE), Part[SinkStatic])
+        self._static = _file(folder / sink_file(resource, STATIC_FILE), RenderedFile[SinkStatic])
         self._dynamic = _file(folder / sink_file(resource, DYNAMIC_FILE), SinkDynamicPart)
         self._secrets = _file(folder / sink_file(resource, SECRETS_FILE), SecretValues)
 
@@ -58,7 +58,7 @@ class SinkFiles:
             secret_error=dynamic.secret_error,
         )
 
-    def _read_secrets(self, static: Part[SinkStatic]) -> dict[str, bytes]:
+    def _read_secrets(self, static: RenderedFile[SinkStatic]) -> dict[str, bytes]:
         wanted = {secret_id(ref) for ref in static.settings.secret_refs().values()}
         if not wanted:
             return {}

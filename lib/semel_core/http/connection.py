@@ -12,9 +12,9 @@ import httptools
 from semel_core.http.dial import describe
 from semel_core.http.errors import OutcomeUnknown
 from semel_core.http.headers import LAST_CHUNK, MAX_HEAD_BYTES, Header, ReceivedHeaders, encode_chunk
+from semel_core.http.repair import Tidier
 from semel_core.http.response import Response
 from semel_core.http.sockets import has_unread_input
-from semel_core.http.tidying import Tidier
 from semel_core.http.urls import Origin
 
 # Reading pauses once this much of a body waits for its reader, so a slow reader costs little memory.

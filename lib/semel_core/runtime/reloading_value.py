@@ -16,7 +16,7 @@ RELOAD_SECONDS = 1.0
 T = TypeVar("T")
 
 
-class Followed(Generic[T]):
+class ReloadingValue(Generic[T]):
     """What `read` gives. It logs NAME_loaded or NAME_rejected, once for each change of `file` or of what is wrong."""
 
     def __init__(self, name: str, read: Callable[[], T], file: Path | None = None) -> None:

@@ -16,7 +16,7 @@ async def task_group() -> AsyncIterator[asyncio.TaskGroup]:
         raise failures.exceptions[0] from None
 
 
-async def beside(main: Coroutine[Any, Any, None], *chores: Coroutine[Any, Any, None]) -> None:
+async def run_with_background(main: Coroutine[Any, Any, None], *chores: Coroutine[Any, Any, None]) -> None:
     """Run `main` with chores that are cancelled when it ends."""
     async with task_group() as group:
         tasks = [group.create_task(chore) for chore in chores]

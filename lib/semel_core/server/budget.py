@@ -7,8 +7,8 @@ import time
 
 from semel_core.api.asgi import Receive, Scope
 from semel_core.api.problems import Problem
-from semel_core.server.exchange import ClientGone, Exchange
 from semel_core.server.load import overloaded
+from semel_core.server.request_cycle import ClientGone, RequestCycle
 
 # Long enough to ride out a burst, short enough that a client hears of real overload before its own timeout.
 ROOM_WAIT_SECONDS = 2.0
@@ -31,7 +31,7 @@ class BodyBudget:
 
     def read(self, scope: Scope, receive: Receive, limit: int) -> "_Share":
         """`async with` gives the whole body, charged until the block ends. Raises ClientGone, or 408, 413 or 503."""
-        return _Share(self, scope["exchange"], receive, limit if limit < self.total_bytes else self.total_bytes)
+        return _Share(self, scope["cycle"], receive, limit if limit < self.total_bytes else self.total_bytes)
 
     def grow_to(self, total_bytes: int) -> None:
         """Raise the budget to at least this. It never shrinks, because a body under way may count on the room."""
@@ -63,24 +63,24 @@ class BodyBudget:
 class _Share:
     __slots__ = ("_budget", "_exchange", "_held", "_limit", "_receive")
 
-    def __init__(self, budget: BodyBudget, exchange: Exchange, receive: Receive, limit: int):
+    def __init__(self, budget: BodyBudget, cycle: RequestCycle, receive: Receive, limit: int):
         self._budget = budget
-        self._exchange = exchange
+        self._exchange = cycle
         self._receive = receive
         self._limit = limit
         self._held = 0
 
     async def __aenter__(self) -> bytes:
-        budget, exchange = self._budget, self._exchange
-        most, announced = exchange.request_length, True
+        budget, cycle = self._budget, self._exchange
+        most, announced = cycle.request_length, True
         if most is None:
             most, announced = self._limit, False
         if most > self._limit:
             raise self._too_large()
-        if announced and most <= budget.free_bytes and not exchange.more_body and not exchange.disconnected:
+        if announced and most <= budget.free_bytes and not cycle.more_body and not cycle.disconnected:
             budget.free_bytes -= most  # it has all arrived, as most bodies have by now
             self._held = most
-            return exchange.take_body()
+            return cycle.take_body()
         started = time.monotonic()
         parts = io.BytesIO()  # unlike a bytearray, it becomes bytes without a copy
         try:

@@ -8,7 +8,7 @@ from semel_core.api.asgi import Scope
 from semel_core.api.problems import RETRY_AFTER_SECONDS, Problem
 
 if TYPE_CHECKING:
-    from semel_core.server.exchange import Exchange
+    from semel_core.server.request_cycle import RequestCycle
 
 # This much of a body may always wait to be read, so that large uploads cannot crowd out ordinary requests.
 SMALL_BODY_BYTES = 16 * 2**10
@@ -32,15 +32,15 @@ class Load:
     def __init__(self, capacity: Capacity) -> None:
         self.capacity = capacity
         self.loop = asyncio.get_running_loop()
-        self.running: dict[Exchange, asyncio.Task[None]] = {}
-        self.unanswered: set[Exchange] = set()
+        self.running: dict[RequestCycle, asyncio.Task[None]] = {}
+        self.unanswered: set[RequestCycle] = set()
         self._unread_bytes_at_most = 0
 
     def has_room_for_unread(self, size: int) -> bool:
         """Only arrivals are tallied. The true figure is counted when the tally passes the limit, so none can leak."""
         self._unread_bytes_at_most += size
         if self._unread_bytes_at_most > self.capacity.unread_bytes:
-            self._unread_bytes_at_most = size + sum(len(exchange.body) for exchange in self.running)
+            self._unread_bytes_at_most = size + sum(len(cycle.body) for cycle in self.running)
         return self._unread_bytes_at_most <= self.capacity.unread_bytes
 
 
@@ -50,5 +50,5 @@ def overloaded(cause: str) -> Problem:
 
 def shed_if_overloaded(scope: Scope) -> None:
     """Call before starting new work. Raises 503 for a request that arrived while the server was full."""
-    if cause := scope["exchange"].overload:
+    if cause := scope["cycle"].overload:
         raise overloaded(cause)

@@ -13,8 +13,8 @@ from semel_core.api.asgi import App, Receive, Scope, Send
 from semel_core.api.problems import Problem
 from semel_core.http.headers import MAX_HEAD_BYTES, ReceivedHeaders, encode_head
 from semel_core.http.sockets import reset
-from semel_core.server.exchange import Exchange
 from semel_core.server.load import SMALL_BODY_BYTES, Load, overloaded
+from semel_core.server.request_cycle import RequestCycle
 from semel_core.server.request_line import RequestLine, is_unfinished_line, replace_line, split_target
 from semel_core.server.timeouts import Timeouts
 
@@ -54,14 +54,14 @@ class Protocol(HttpToolsProtocol):
         "_unusual_line",
     )
 
-    cycle: Exchange  # type: ignore[assignment]
+    cycle: RequestCycle  # type: ignore[assignment]
 
     def __init__(self, config: Config, state: ServerState, timeouts: Timeouts, load: Load):
         super().__init__(config, state, app_state={})
         self._timeouts = timeouts
         self._load = load
         self._surplus = False  # it was accepted beyond the limit on connections
-        self._answering: Exchange | None = None
+        self._answering: RequestCycle | None = None
         self._in_head = self._in_body = self._parse_again = self._ignoring_input = self._lingering = False
         self._head_bytes = self._unparsed_bytes = self._unsent_bytes = self._body_due = 0
         # What earlier pieces held of a request line, or None once the parser is past that line.
@@ -219,14 +219,14 @@ class Protocol(HttpToolsProtocol):
         if len(self.pipeline) >= self._load.capacity.requests:
             self._stop_parser(overloaded("Too many requests are pipelined"))
         keep_alive = is_current and parser.should_keep_alive() and not (self._surplus or self.server_state.lame_duck)
-        exchange = self._new_exchange(method, version, target, headers, keep_alive)
+        cycle = self._new_cycle(method, version, target, headers, keep_alive)
         if b"expect" in fields:
-            exchange.waiting_for_100_continue = is_current and fields[b"expect"].lower() == b"100-continue"
-        exchange.request_length = length
-        exchange.wants_upgrade = wants_upgrade
+            cycle.waiting_for_100_continue = is_current and fields[b"expect"].lower() == b"100-continue"
+        cycle.request_length = length
+        cycle.wants_upgrade = wants_upgrade
         self._in_head, self._in_body = False, True
         self._body_due, self._unusual_line = length or 0, None
-        self._enqueue(exchange, self.app)
+        self._enqueue(cycle, self.app)
 
     def on_body(self, body: bytes) -> None:
         self._unparsed_bytes = 0
@@ -249,9 +249,9 @@ class Protocol(HttpToolsProtocol):
 
     # Answering requests in order.
 
-    def _new_exchange(
+    def _new_cycle(
         self, method: str, version: str, target: bytes, headers: ReceivedHeaders, reuse: bool
-    ) -> Exchange:
+    ) -> RequestCycle:
         try:
             raw_path, query = split_target(target)
         except httptools.HttpParserInvalidURLError:
@@ -272,17 +272,17 @@ class Protocol(HttpToolsProtocol):
             "headers": headers,
             "target": target,
         }
-        exchange = Exchange(scope, self.transport, self.flow, reuse, self.on_response_complete, self._load)
-        scope["exchange"] = exchange
-        return exchange
+        cycle = RequestCycle(scope, self.transport, self.flow, reuse, self.on_response_complete, self._load)
+        scope["cycle"] = cycle
+        return cycle
 
-    def _enqueue(self, exchange: Exchange, app: Any) -> None:
-        self.cycle = exchange
+    def _enqueue(self, cycle: RequestCycle, app: Any) -> None:
+        self.cycle = cycle
         if self._answering is None:
-            self._start_asgi_task(exchange, app)
+            self._start_asgi_task(cycle, app)
         else:
             self.flow.pause_reading()
-            self.pipeline.appendleft((exchange, app))  # type: ignore[arg-type]
+            self.pipeline.appendleft((cycle, app))  # type: ignore[arg-type]
 
     def _start_asgi_task(self, cycle: Any, app: Any) -> None:
         self._answering = cycle
@@ -333,7 +333,7 @@ class Protocol(HttpToolsProtocol):
                 self._answering = None
             else:
                 self.pipeline.popleft()
-        refusal = self._new_exchange("GET", "1.1", b"/", ReceivedHeaders([]), reuse=False)
+        refusal = self._new_cycle("GET", "1.1", b"/", ReceivedHeaders([]), reuse=False)
         refusal.scope["raw_path"] = b""  # or the log would name a request that nobody made
         if broken is not None and "problem_style" in broken.scope:
             refusal.scope |= {name: broken.scope[name] for name in ("headers", "problem_style")}

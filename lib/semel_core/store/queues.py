@@ -21,7 +21,7 @@ MIN_BUCKET_MS = 2000
 Rows = Meta(max_length=MAX_SCRIPT_ROWS)
 
 
-class Part(Struct, array_like=True, gc=False):
+class Fields(Struct, array_like=True, gc=False):
     pass
 
 
@@ -29,7 +29,7 @@ class QueueOperation(Operation[R]):
     resource: Resource  # the sink
 
 
-class Row(Part):
+class Row(Fields):
     id: Digest
     remember: bool  # whether the catalog takes part; a random id cannot come again
     first_sent_at: Count  # 0 when the producer did not say
@@ -77,7 +77,7 @@ class Settings(Struct, frozen=True):
     new_probe_interval_ms: Count  # how long retries may keep new messages from being probes
 
 
-class Clock(Part):
+class Clock(Fields):
     now: int
     paused_ms: int  # how long the sink has ever been stopped, suspended or held
     epoch: int  # counts resumptions, each of which renews all budgets
@@ -90,7 +90,7 @@ class Fate(IntEnum):
     STOP = 2
 
 
-class Undelivered(Part):
+class Undelivered(Fields):
     lease: bytes
     fate: Fate
     due: Count
@@ -99,7 +99,7 @@ class Undelivered(Part):
     unreadable: bool = False  # its format is newer than the replica, which made no attempt
 
 
-class Report(Struct, array_like=True):
+class LeaseReport(Struct, array_like=True):
     """What a replica has to tell since its last exchange."""
 
     delivered: Annotated[list[bytes], Rows] = []
@@ -122,24 +122,24 @@ class Leased(Result):
     from_ready: int = 0  # this many of the last messages have not been leased since they were published or redriven
 
 
-class Exchange(QueueOperation[Leased]):
+class SettleAndLease(QueueOperation[Leased], tag="Exchange"):
     """Settle and renew leases, then take new ones. The last message may overshoot `max_bytes`."""
 
     # Random. Sent again after a lost answer, it brings the same leases, which would otherwise be stranded.
     token: Annotated[bytes, Meta(min_length=LEASE_TOKEN_BYTES, max_length=LEASE_TOKEN_BYTES)]
     settings: Settings
-    report: Report
+    report: LeaseReport
     max_messages: Annotated[int, Meta(ge=0, le=MAX_SCRIPT_ROWS)]
     max_bytes: Count
 
 
-class Sleeper(Part):
+class Sleeper(Fields):
     id: Digest
     due: Count
     progress: bytes
 
 
-class Retimed(Part):
+class Retimed(Fields):
     id: Digest
     old_due: Count
     new_due: Count
@@ -167,7 +167,7 @@ class Backlogs(Result):
     present: list[bool]
 
 
-class Survey(Operation[Backlogs]):
+class FindBacklogs(Operation[Backlogs], tag="Survey"):
     """Which of these sinks have unacknowledged messages: the cheapest way to look for work."""
 
     resources: list[Resource]
@@ -178,7 +178,7 @@ def bucket_span(window_ms: int) -> int:
     return max(window_ms // BUCKETS_PER_WINDOW, MIN_BUCKET_MS)
 
 
-class Tidy(QueueOperation[Done]):
+class ExpireDedupIds(QueueOperation[Done], tag="Tidy"):
     """Let the catalog age: seal its open bucket when due, and collect those behind the watermark."""
 
     window_ms: Count
@@ -212,7 +212,7 @@ class Resume(QueueOperation[Done]):
     asked_at: Count = 0  # stays the same if the operation is repeated; 0 for now
 
 
-class DeadLetter(Part):
+class DeadLetter(Fields):
     id: bytes
     sequence: int
     published_at: int  # 0 if the message is in a newer format
@@ -247,7 +247,7 @@ class Redrive(QueueOperation[Redriven]):
     after_sequence: Count = 0
 
 
-class Place(IntEnum):
+class MessageState(IntEnum):
     READY = 0
     IN_FLIGHT = 1
     ASLEEP = 2
@@ -257,7 +257,7 @@ class Place(IntEnum):
 
 
 class StoredMessage(DeadLetter):
-    place: Place
+    place: MessageState
     due: int  # if it is asleep
     behind: bytes  # the id ahead of it, or empty
     blocks: bool  # another waits behind it
@@ -342,7 +342,7 @@ class Forget(QueueOperation[Forgotten]):
 
 
 AnyQueueOperation = (
-    Publish | Exchange | Retime | Survey | Tidy | Inspect | Resume | ListDeadLetters | Redrive
+    Publish | SettleAndLease | Retime | FindBacklogs | ExpireDedupIds | Inspect | Resume | ListDeadLetters | Redrive
     | ListMessages | FindMessage | Skip | PlanPurge | Purge | Forget
 )  # fmt: skip
 AnyQueueResult = (

@@ -1,7 +1,8 @@
 """What every store operation has in common.
 
 A batch is a MessagePack array of operations, and its answer an array with a result or a `Failure` for each.
-Both are arrays themselves, led by their class name, so a new field goes at the end, with a default.
+Both are arrays themselves, so a new field goes at the end, with a default. Each is led by a tag that must never change,
+which is its class name unless it gives another.
 Every operation is safe to repeat. Times are milliseconds on Redis's clock.
 """
 

@@ -41,7 +41,7 @@ CONDITION = {
 
 
 @dataclass(frozen=True)
-class Kind:
+class CrdKind:
     name: str
     plural: str
     short_name: str
@@ -55,7 +55,7 @@ class Kind:
     columns: list[Schema]
 
 
-POLICY = Kind(
+POLICY = CrdKind(
     name="IdempotencyPolicy",
     plural=names.POLICIES,
     short_name="idem",
@@ -69,7 +69,7 @@ POLICY = Kind(
     status={"gateways": _field("string", "Pods on this generation, out of those running, such as 2/2.")},
     columns=[READY, _column("Gateways", "string", ".status.gateways"), AGE],
 )
-SINK = Kind(
+SINK = CrdKind(
     name="HttpSink",
     plural=names.SINKS,
     short_name="hsink",
@@ -109,7 +109,7 @@ def _note(field: Schema, note: str) -> None:
     field["description"] += f" {note}"
 
 
-def _schema(kind: Kind) -> Schema:
+def _schema(kind: CrdKind) -> Schema:
     spec = spec_schema(kind.spec)
     static = {field.alias for field in kind.static.model_fields.values()}
     for name, field in spec["properties"].items():
@@ -132,7 +132,7 @@ def _schema(kind: Kind) -> Schema:
     return _field("object", kind.description, **required, properties=properties)
 
 
-def definition(kind: Kind) -> Schema:
+def definition(kind: CrdKind) -> Schema:
     version = {
         "name": names.VERSION,
         "served": True,

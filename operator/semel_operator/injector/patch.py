@@ -37,7 +37,7 @@ DEFAULT_RESOURCES = {"requests": {"cpu": "50m", "memory": "64Mi"}, "limits": {"m
 _GATEWAY_PORTS = (names.GATEWAY_PORT, names.GATEWAY_ADMIN_PORT)
 
 
-class Refusal(SemelError):
+class CannotInject(SemelError):
     """The pod cannot be given a gateway. The message says what to change."""
 
 
@@ -123,12 +123,12 @@ def _tcp_ports(spec: Json) -> Iterator[_Port]:
 
 def _check(spec: Json, policy: str, ports: list[_Port]) -> None:
     if not OBJECT_NAME.accepts(policy):
-        raise Refusal(f'The label {names.POLICY_LABEL} is "{policy}". Set it to the name of an IdempotencyPolicy.')
+        raise CannotInject(f'The label {names.POLICY_LABEL} is "{policy}". Set it to the name of an IdempotencyPolicy.')
     opt_out = f"or remove the label {names.POLICY_LABEL}"
     if spec.get("hostNetwork"):
-        raise Refusal(f"The gateway would open its ports on the node. Turn hostNetwork off, {opt_out}.")
+        raise CannotInject(f"The gateway would open its ports on the node. Turn hostNetwork off, {opt_out}.")
     if (spec.get("os") or {}).get("name") == "windows":
-        raise Refusal(f"The gateway runs on Linux only. Run the pod on Linux, {opt_out}.")
+        raise CannotInject(f"The gateway runs on Linux only. Run the pod on Linux, {opt_out}.")
     for group, name in (
         ("containers", names.GATEWAY_CONTAINER),
         ("initContainers", names.GATEWAY_CONTAINER),
@@ -136,12 +136,12 @@ def _check(spec: Json, policy: str, ports: list[_Port]) -> None:
         ("volumes", TOKEN_VOLUME),
     ):
         if _named(spec, group, name):
-            raise Refusal(f"The gateway needs the name {name} in spec.{group}. Rename or remove the pod's own.")
+            raise CannotInject(f"The gateway needs the name {name} in spec.{group}. Rename or remove the pod's own.")
     for port in ports:
         if port.number in _GATEWAY_PORTS:
-            raise Refusal(f"The gateway needs the number of port {port}. Move that port to another number.")
+            raise CannotInject(f"The gateway needs the number of port {port}. Move that port to another number.")
         if port.name in (APP_PORT_NAME, ADMIN_PORT_NAME, names.GATEWAY_CONTAINER):
-            raise Refusal(f"The gateway needs the name of port {port}. Rename that port.")
+            raise CannotInject(f"The gateway needs the name of port {port}. Rename that port.")
 
 
 def _app_port(ports: list[_Port], wanted: str | None) -> _Port | None:
@@ -150,7 +150,7 @@ def _app_port(ports: list[_Port], wanted: str | None) -> _Port | None:
     if wanted is not None:
         found = [port for port in ports if wanted.strip() in (port.name, str(port.number))]
         if not found:
-            raise Refusal(
+            raise CannotInject(
                 f'The annotation {names.PORT_ANNOTATION} is "{wanted}", but the pod\'s TCP ports are: {declared}. '
                 "Name one of them, or add the port to its container's ports."
             )
@@ -160,9 +160,9 @@ def _app_port(ports: list[_Port], wanted: str | None) -> _Port | None:
             return None
         found = own if len(own) == 1 else [port for port in own if port.name == DEFAULT_PORT_NAME]
     if found and found[0].name and sum(port.name == found[0].name for port in ports) > 1:
-        raise Refusal(f"Several ports are named {found[0].name}: {declared}. Give each a name of its own.")
+        raise CannotInject(f"Several ports are named {found[0].name}: {declared}. Give each a name of its own.")
     if len(found) != 1:
-        raise Refusal(
+        raise CannotInject(
             f"The gateway could stand in front of several ports: {declared}. "
             f"Set the pod annotation {names.PORT_ANNOTATION} to the name of one."
         )

@@ -15,10 +15,10 @@ from prometheus_client import Counter, Gauge
 from semel_core.api.asgi import App, Receive, Scope, Send, respond
 from semel_core.api.problems import Problem, method_not_allowed
 from semel_core.errors import SemelError
-from semel_core.runtime.tasks import beside
+from semel_core.runtime.tasks import run_with_background
 from semel_core.server import BodyBudget, Listen, serve
 from semel_operator.injector.certificates import CERTIFICATE_FIELD, KEY_FIELD, expiry
-from semel_operator.injector.patch import Refusal, Sidecar, inject
+from semel_operator.injector.patch import CannotInject, Sidecar, inject
 from semel_operator.injector.pod_shape import PodShape
 from semel_operator.reconcile.objects import Json
 
@@ -54,7 +54,9 @@ async def run(*, image: str, store_url: str, tls_dir: Path, sidecar: str, listen
     app = _app(functools.partial(inject, image=image, store_url=store_url, sidecar=settings))
     config = {"image": image, "store": store_url, "sidecar": settings.model_dump(by_alias=True)}
     log.info("injector_starting", port=listen.port, image=image)
-    await beside(serve(app, listen, stop=stop, config=lambda: config, tls=certificate.listener), certificate.follow())
+    await run_with_background(
+        serve(app, listen, stop=stop, config=lambda: config, tls=certificate.listener), certificate.follow()
+    )
 
 
 def _app(patch_for: Callable[[Json], list[Json]]) -> App:
@@ -84,7 +86,7 @@ def _admit(request: _Request, patch_for: Callable[[Json], list[Json]]) -> Json:
     try:
         # A pod's containers are fixed once it exists.
         patch = patch_for(request.object or {}) if request.operation == "CREATE" else []
-    except Refusal as refusal:
+    except CannotInject as refusal:
         ADMISSIONS.labels("refused").inc()
         log.warning("pod_refused", namespace=request.namespace, reason=str(refusal))
         return {"allowed": False, "status": {"code": 400, "message": str(refusal)}}

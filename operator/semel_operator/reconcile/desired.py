@@ -14,8 +14,8 @@ from semel_core.api import tokens
 from semel_core.config import render
 from semel_core.config.format import DYNAMIC_FILE, SECRETS_FILE, STATIC_FILE
 from semel_core.config.render import Files
+from semel_core.resources.field_errors import InvalidResource, validate
 from semel_core.resources.objects import SINK_SECRET_LABEL, HttpSink, IdempotencyPolicy, Metadata, Secret
-from semel_core.resources.refusals import InvalidResource, validate
 from semel_operator import names
 from semel_operator.reconcile import objects
 from semel_operator.reconcile.objects import Json, Kind, Resource, Stored
@@ -25,7 +25,7 @@ MAX_REASON_CHARACTERS = 300  # of why a sink is held, which goes into that Confi
 HELD = {"suspend": True, "secret_headers": {}, "signing": None, "oauth2": None, "tls": None}
 
 
-class Problem(NamedTuple):
+class ConfigError(NamedTuple):
     reason: str
     message: str
 
@@ -50,7 +50,7 @@ class Plan:
     resource: Resource
     files: Files = field(default_factory=dict, repr=False)
     version: Version | None = None
-    problem: Problem | None = None
+    problem: ConfigError | None = None
 
 
 @dataclass(frozen=True)
@@ -76,7 +76,7 @@ def plan_policy(resource: Resource) -> Plan:
         return Plan(resource, problem=_invalid(error))
     files = render.render_policy(policy)
     if sum(_size(*file) for file in files.items()) > MAX_OBJECT_BYTES:
-        return Plan(resource, problem=Problem("ConfigTooLarge", "The policy is over 1 MiB. Shorten its rules."))
+        return Plan(resource, problem=ConfigError("ConfigTooLarge", "The policy is over 1 MiB. Shorten its rules."))
     return Plan(resource, files, _version(policy, suspended=False))
 
 
@@ -161,7 +161,9 @@ def _plan_sink(resource: Resource, sink: HttpSink, secrets: list[Stored]) -> Pla
     try:
         files = render.render_sink(sink, {secret.key: _secret(secret) for secret in secrets if secret.name in used})
     except InvalidResource as error:
-        problem = Problem("SecretUnusable", f"{error}. Until then, messages are accepted and kept, and none is sent.")
+        problem = ConfigError(
+            "SecretUnusable", f"{error}. Until then, messages are accepted and kept, and none is sent."
+        )
         reason = None if sink.spec.suspend else str(error)[:MAX_REASON_CHARACTERS]
         return Plan(
             resource, render.render_sink(_held(sink), {}, reason), _version(_held(sink), suspended=True), problem
@@ -173,7 +175,7 @@ def _fall_back(refused: Plan, secrets: list[Stored], written: Files, room: list[
     too_large = "All sinks share 1 MiB of config and 1 MiB of Secret values, and this one does not fit. "
     problem = refused.problem
     if refused.files or not problem:
-        problem = Problem("ConfigTooLarge", too_large + "Make it smaller, or delete other sinks.")
+        problem = ConfigError("ConfigTooLarge", too_large + "Make it smaller, or delete other sinks.")
     if not (sink := _last_written(refused.resource, written)):
         return Plan(refused.resource, problem=problem)
     plan = _plan_sink(refused.resource, sink, secrets)
@@ -181,7 +183,7 @@ def _fall_back(refused: Plan, secrets: list[Stored], written: Files, room: list[
         plan = _plan_sink(refused.resource, _held(sink), [])
     meanwhile = f" Generation {sink.metadata.generation} stays in force"
     meanwhile += ", suspended." if plan.version and plan.version.suspended else "."
-    return replace(plan, problem=Problem(problem.reason, problem.message + meanwhile))
+    return replace(plan, problem=ConfigError(problem.reason, problem.message + meanwhile))
 
 
 def _last_written(resource: Resource, written: Files) -> HttpSink | None:
@@ -221,8 +223,8 @@ def _version(resource: IdempotencyPolicy | HttpSink, *, suspended: bool) -> Vers
     return Version(resource.metadata.created, resource.metadata.generation, suspended, render.static_digest(resource))
 
 
-def _invalid(error: InvalidResource) -> Problem:
-    return Problem("Invalid", f"{error}.")
+def _invalid(error: InvalidResource) -> ConfigError:
+    return ConfigError("Invalid", f"{error}.")
 
 
 def _files_of(key: str, files: Files) -> Files:

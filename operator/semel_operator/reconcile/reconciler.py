@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from semel_operator import metrics, names
 from semel_operator.kube import Kube
 from semel_operator.reconcile import desired, objects, status
+from semel_operator.reconcile.cluster_cache import ClusterCache
 from semel_operator.reconcile.desired import Plan, Wanted
 from semel_operator.reconcile.objects import Json, Pod, Resource, Service
 from semel_operator.reconcile.observe import Fleet
-from semel_operator.reconcile.status import Verdict
-from semel_operator.reconcile.view import View
+from semel_operator.reconcile.status import ResourceState
 from semel_operator.reconcile.writer import Writer
 
 CONFIG_CALLS = 8
@@ -36,7 +36,9 @@ class Installation:
 class Reconciler:
     """It must be given a view that is loaded: a sink that the view lacks is taken out of the config."""
 
-    def __init__(self, home: Installation, view: View, new_fleet: Callable[[], Fleet], changed: asyncio.Event) -> None:
+    def __init__(
+        self, home: Installation, view: ClusterCache, new_fleet: Callable[[], Fleet], changed: asyncio.Event
+    ) -> None:
         self.tokens_due = asyncio.Event()
         self.sink_pods_due = asyncio.Event()
         self.writing_tokens = False
@@ -86,7 +88,7 @@ class Reconciler:
         self._knows_sink_pods = True
         return SINK_PODS_SECONDS
 
-    def verdicts(self, queues: dict[str, Json]) -> Iterator[tuple[Resource, Verdict]]:
+    def verdicts(self, queues: dict[str, Json]) -> Iterator[tuple[Resource, ResourceState]]:
         services: dict[str, list[Service]] = defaultdict(list)
         for service in self._view.services.items.values():
             services[service.namespace].append(service)

@@ -82,7 +82,7 @@ class Reporter:
         await asyncio.gather(*(self._write(*pair, now) for pair in due[:STATUSES_PER_ROUND]))
         return 0 if len(due) > STATUSES_PER_ROUND else wake_at - time.monotonic()
 
-    async def _judge(self) -> list[tuple[Resource, status.Verdict]]:
+    async def _judge(self) -> list[tuple[Resource, status.ResourceState]]:
         """A sink that has just become Ready is asked about first, so that one write says everything."""
         judged = list(self._reconciler.verdicts(self._queues.by_sink))
         sinks = [(resource, verdict) for resource, verdict in judged if resource.kind == objects.SINK]
@@ -96,7 +96,7 @@ class Reporter:
         await self._queues.ask()
         return list(self._reconciler.verdicts(self._queues.by_sink))
 
-    def _not_before(self, uid: str, verdict: status.Verdict, clock: float) -> float:
+    def _not_before(self, uid: str, verdict: status.ResourceState, clock: float) -> float:
         retry_at = self._failed_at.get(uid, -math.inf) + MAX_RETRY_SECONDS
         if verdict.conditions[0].reason != status.PROPAGATING:
             self._propagating_since.pop(uid, None)
@@ -123,7 +123,7 @@ class Reporter:
                 del by_uid[uid]
 
 
-def _count(judged: list[tuple[Resource, status.Verdict]]) -> None:
+def _count(judged: list[tuple[Resource, status.ResourceState]]) -> None:
     metrics.RESOURCES.clear()
     for labels, count in Counter((one.kind.name, verdict.conditions[0].reason) for one, verdict in judged).items():
         metrics.RESOURCES.labels(*labels).set(count)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from semel_operator import names
-from semel_operator.reconcile.desired import Plan, Problem, Version
+from semel_operator.reconcile.desired import ConfigError, Plan, Version
 from semel_operator.reconcile.objects import Json, Pod, Service
 
 PROPAGATING = "Propagating"
@@ -33,18 +33,18 @@ class Condition(NamedTuple):
     message: str
 
 
-class Verdict(NamedTuple):
+class ResourceState(NamedTuple):
     conditions: list[Condition]  # Ready comes first
     fields: Json
 
 
 def judge_policy(
     plan: Plan,
-    obstacles: Iterable[Problem | None],
+    obstacles: Iterable[ConfigError | None],
     pods: Sequence[Pod],
     services: Iterable[Service],
     sightings: Sequence[Sighting],
-) -> Verdict:
+) -> ResourceState:
     key = plan.resource.key
     current = sum(seen.versions.get(key) == plan.version for seen in sightings) if plan.version else 0
     problems = [
@@ -58,23 +58,23 @@ def judge_policy(
     fine = "Every running gateway has this generation."
     if not pods:
         fine = f"No pod uses it yet. Label a pod template {names.POLICY_LABEL}: {plan.resource.name}."
-    return Verdict([_ready(problems, fine)], {"gateways": f"{current}/{sum(bool(pod.address) for pod in pods)}"})
+    return ResourceState([_ready(problems, fine)], {"gateways": f"{current}/{sum(bool(pod.address) for pod in pods)}"})
 
 
 def judge_sink(
-    plan: Plan, obstacles: Iterable[Problem | None], sightings: Sequence[Sighting], queue: Json | None
-) -> Verdict:
+    plan: Plan, obstacles: Iterable[ConfigError | None], sightings: Sequence[Sighting], queue: Json | None
+) -> ResourceState:
     """`queue` is the sink service's status of this sink, if it has given one."""
-    no_pods = Problem(PROPAGATING, "No pod of the sink service is ready. Look at the Deployment semel-sink.")
+    no_pods = ConfigError(PROPAGATING, "No pod of the sink service is ready. Look at the Deployment semel-sink.")
     problems = [plan.problem, *obstacles, _behind(plan, sightings) if sightings else no_pods]
     ready = _ready(problems, "Every pod of the sink service has this generation.")
     fields: Json = dict.fromkeys(("state", "backlogMessages", "deadLetters", "lagSeconds"))
     if queue:
         fields = {name: queue[name] for name in fields} | {"lagSeconds": int(queue["lagSeconds"])}
-    return Verdict([ready, _delivering(plan, queue)], fields)
+    return ResourceState([ready, _delivering(plan, queue)], fields)
 
 
-def next_status(previous: Json, verdict: Verdict, generation: int, now: str) -> Json:
+def next_status(previous: Json, verdict: ResourceState, generation: int, now: str) -> Json:
     """Equal to `previous` unless something has changed. A field that is None is to be removed."""
     conditions = []
     for condition in verdict.conditions:
@@ -106,7 +106,7 @@ def _find(status: Json, kind: str) -> Json:
     return next((condition for condition in status.get("conditions", ()) if condition["type"] == kind), {})
 
 
-def _ready(problems: Iterable[Problem | None], fine: str) -> Condition:
+def _ready(problems: Iterable[ConfigError | None], fine: str) -> Condition:
     """What needs a person comes before what only needs time."""
     found = sorted(filter(None, problems), key=lambda problem: problem.reason == PROPAGATING)
     return Condition("Ready", "False", *found[0]) if found else Condition("Ready", "True", "Applied", fine)
@@ -132,17 +132,17 @@ def _delivering(plan: Plan, queue: Json | None) -> Condition:
     return Condition("Delivering", "True", "Delivering", "No delivery is failing.")
 
 
-def _gateway_missing(pods: Iterable[Pod]) -> Problem | None:
+def _gateway_missing(pods: Iterable[Pod]) -> ConfigError | None:
     if not (bare := [pod.name for pod in pods if not pod.has_gateway]):
         return None
-    return Problem(
+    return ConfigError(
         "GatewayMissing",
         f"These pods have the label and no gateway, so nothing protects them: {_some(bare)}. A gateway is added only "
         "when a pod is created: put the label in the pod template, and run `kubectl rollout restart` on the workload.",
     )
 
 
-def _bypass(pods: Sequence[Pod], services: Iterable[Service]) -> Problem | None:
+def _bypass(pods: Sequence[Pod], services: Iterable[Service]) -> ConfigError | None:
     fixes = {
         f"in the Service {service.name}, change targetPort of port {port} from {target} "
         f"to {pod.gateway_port_name or names.GATEWAY_PORT}"
@@ -156,10 +156,10 @@ def _bypass(pods: Sequence[Pod], services: Iterable[Service]) -> Problem | None:
     }
     if not fixes:
         return None
-    return Problem("ServiceBypassesGateway", f"Requests reach the app without passing the gateway: {_some(fixes)}.")
+    return ConfigError("ServiceBypassesGateway", f"Requests reach the app without passing the gateway: {_some(fixes)}.")
 
 
-def _behind(plan: Plan, sightings: Iterable[Sighting]) -> Problem | None:
+def _behind(plan: Plan, sightings: Iterable[Sighting]) -> ConfigError | None:
     key = plan.resource.key
     if not (behind := [seen for seen in sightings if plan.version and not seen.shows(key, plan.version)]):
         return None
@@ -168,15 +168,15 @@ def _behind(plan: Plan, sightings: Iterable[Sighting]) -> Problem | None:
         message += f" Port {port} does not answer: if there is a NetworkPolicy, let Semel's operator reach that port."
     if error := next((seen.errors[key] for seen in behind if key in seen.errors), None):
         message += f" One says: {error}"
-    return Problem(PROPAGATING, message)
+    return ConfigError(PROPAGATING, message)
 
 
-def _restart_needed(plan: Plan, sightings: Iterable[Sighting]) -> Problem | None:
+def _restart_needed(plan: Plan, sightings: Iterable[Sighting]) -> ConfigError | None:
     key, digest = plan.resource.key, plan.version and plan.version.static_digest
     older = [seen.pod.name for seen in sightings if key in seen.versions and seen.versions[key].static_digest != digest]
     if not older:
         return None
-    return Problem(
+    return ConfigError(
         "RestartNeeded",
         f"A static field has changed, and these pods still run with its old value: {_some(older)}. "
         "Run `kubectl rollout restart` on their workload.",

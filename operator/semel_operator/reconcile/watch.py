@@ -8,7 +8,7 @@ import kopf
 
 from semel_core.errors import SemelError
 from semel_operator import names
-from semel_operator.reconcile.view import Table
+from semel_operator.reconcile.cluster_cache import Table
 
 WATCH_SECONDS = 300  # then it is opened again, so that one which died in silence does not last
 WATCH_SLACK_SECONDS = 30

@@ -9,10 +9,10 @@ from semel_core.resources.objects import SINK_SECRET_LABEL
 from semel_operator.kube import Kube, KubeError
 from semel_operator.loops import failed, longer
 from semel_operator.reconcile import objects
-from semel_operator.reconcile.desired import Problem, Wanted
+from semel_operator.reconcile.cluster_cache import ClusterCache
+from semel_operator.reconcile.desired import ConfigError, Wanted
 from semel_operator.reconcile.objects import Json, Stored
 from semel_operator.reconcile.status import PROPAGATING
-from semel_operator.reconcile.view import View
 
 
 class NameTaken(SemelError):
@@ -25,7 +25,7 @@ class NameTaken(SemelError):
 
 class Setback(NamedTuple):
     wanted: Wanted
-    problem: Problem
+    problem: ConfigError
     pause: float
     retry_at: float
 
@@ -67,7 +67,7 @@ async def write(kube: Kube, wanted: Wanted, current: Stored | None) -> Stored:
 class Writer:
     """An object that cannot be written is tried again later, by itself, and holds up no other."""
 
-    def __init__(self, kube: Kube, view: View) -> None:
+    def __init__(self, kube: Kube, view: ClusterCache) -> None:
         self._kube = kube
         self._tables = {table.kind: table for table in (view.config_maps, view.secrets)}
         self._setbacks: dict[tuple[objects.Kind, str], Setback] = {}
@@ -81,12 +81,12 @@ class Writer:
         waits = setback and setback.wanted == wanted and time.monotonic() < setback.retry_at
         return not waits and not self.is_written(wanted)
 
-    def obstacle(self, wanted: Wanted) -> Problem | None:
+    def obstacle(self, wanted: Wanted) -> ConfigError | None:
         if self.is_written(wanted):
             return None
         if setback := self._setbacks.get((wanted.kind, wanted.key)):
             return setback.problem
-        return Problem(PROPAGATING, f"The {wanted.kind.name} {wanted.name} is being written.")
+        return ConfigError(PROPAGATING, f"The {wanted.kind.name} {wanted.name} is being written.")
 
     async def keep(self, wanted: Wanted) -> bool:
         """Returns whether it wrote."""
@@ -98,9 +98,9 @@ class Writer:
                 table.items[wanted.key] = await write(self._kube, wanted, table.items.get(wanted.key))
         except (KubeError, NameTaken) as error:
             failed("write", error)
-            problem = Problem("NameTaken", str(error))
+            problem = ConfigError("NameTaken", str(error))
             if isinstance(error, KubeError):
-                problem = Problem(PROPAGATING, f"The {wanted.kind.name} {wanted.name} cannot be written: {error}")
+                problem = ConfigError(PROPAGATING, f"The {wanted.kind.name} {wanted.name} cannot be written: {error}")
             pause = longer(self._setbacks[place].pause if place in self._setbacks else 0)
             self._setbacks[place] = Setback(wanted, problem, pause, time.monotonic() + pause)
             return False

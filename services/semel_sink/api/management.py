@@ -8,8 +8,7 @@ from fastapi.security import HTTPBearer
 from semel_core.api.fastapi_app import json_api
 from semel_core.api.limits import MAX_CALL_MESSAGES, MESSAGE_ID_PATTERN
 from semel_core.server import BodyBudget
-from semel_sink.api import request_bodies as calls
-from semel_sink.api import views
+from semel_sink.api import request_bodies, views
 from semel_sink.api.openapi import PROBLEMS, describe_publishing, json_body
 from semel_sink.api.operations import PAGE_MESSAGES, Operations
 
@@ -27,7 +26,7 @@ Sink = Annotated[str, Depends(_resource)]
 MessageId = Annotated[str, Path(pattern=MESSAGE_ID_PATTERN)]
 After = Annotated[int, Query(ge=0, le=MAX_SEQUENCE)]
 Limit = Annotated[int, Query(ge=1, le=MAX_CALL_MESSAGES)]
-Body = TypeVar("Body", bound=calls.Stepwise)
+Body = TypeVar("Body", bound=request_bodies.Stepwise)
 
 
 def management_app(operations: Operations, bodies: BodyBudget) -> FastAPI:
@@ -55,10 +54,10 @@ def management_app(operations: Operations, bodies: BodyBudget) -> FastAPI:
         """The backlog, or its failing messages, in order of sequence. A page of large ones has fewer than `limit`."""
         return await operations.messages(sink, failing=failing, after=after, limit=limit)
 
-    @routes.post("/messages/skip", openapi_extra=json_body(calls.Skip))
+    @routes.post("/messages/skip", openapi_extra=json_body(request_bodies.Skip))
     async def skip(sink: Sink, request: Request) -> views.Skipped:
         """Set messages aside as dead letters, and let those behind them go. A stopped sink stays stopped."""
-        return await operations.skip(sink, await read(request, calls.Skip))
+        return await operations.skip(sink, await read(request, request_bodies.Skip))
 
     @routes.get("/messages/{message_id}")
     async def message(sink: Sink, message_id: MessageId) -> views.WholeMessage:
@@ -70,15 +69,17 @@ def management_app(operations: Operations, bodies: BodyBudget) -> FastAPI:
         """In order of sequence. A page of large payloads has fewer than `limit`."""
         return await operations.dead_letters(sink, after=after, limit=limit)
 
-    @routes.post("/dead-letters/redrive", openapi_extra=json_body(calls.Redrive), response_model_exclude_none=True)
+    @routes.post(
+        "/dead-letters/redrive", openapi_extra=json_body(request_bodies.Redrive), response_model_exclude_none=True
+    )
     async def redrive(sink: Sink, request: Request) -> views.Redriven:
         """Queue dead letters again, under their first ids and with renewed budgets."""
-        return await operations.redrive(sink, await read(request, calls.Redrive))
+        return await operations.redrive(sink, await read(request, request_bodies.Redrive))
 
-    @routes.post("/purge", openapi_extra=json_body(calls.Purge))
+    @routes.post("/purge", openapi_extra=json_body(request_bodies.Purge))
     async def purge(sink: Sink, request: Request) -> views.Purged:
         """Discard messages for good, also those of a deleted HttpSink. It takes the admin token."""
-        return await operations.purge(sink, await read(request, calls.Purge))
+        return await operations.purge(sink, await read(request, request_bodies.Purge))
 
     async def all_sinks() -> views.Sinks:
         """Every sink's status, in order of namespace and name. It takes the admin token."""

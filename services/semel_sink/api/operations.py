@@ -13,12 +13,11 @@ from semel_core.store import queues
 from semel_core.store.client import StoreClient
 from semel_core.store.queues import Forgetting, Skipping
 from semel_core.store.wire import RESOURCE, Operation, R
-from semel_sink.api import request_bodies as calls
-from semel_sink.api import views
+from semel_sink.api import request_bodies, views
 from semel_sink.api.diagnosis import Circumstances
 from semel_sink.delivery import retry
 from semel_sink.delivery.worker import Worker
-from semel_sink.messages import show_id
+from semel_sink.messages import format_id
 
 TURN_SECONDS = 1.0  # that a call with a bookmark works for, so that its caller can show progress
 DRAINING_PAUSE_SECONDS = 0.25
@@ -80,7 +79,7 @@ class Operations:
         letters = [views.dead_letter(letter) for letter in page.letters]
         return views.DeadLetters(dead_letters=letters, next_after=letters[-1].sequence if page.more else None)
 
-    async def redrive(self, sink: str, asked: calls.Redrive) -> views.Redriven:
+    async def redrive(self, sink: str, asked: request_bodies.Redrive) -> views.Redriven:
         worker, ids = self.worker(sink), asked.ids
         # Named letters are few, and one that failed again between two turns would be redriven twice.
         ends_at = math.inf if ids else _end_of_turn(asked)
@@ -99,7 +98,7 @@ class Operations:
                 break
         return result
 
-    async def skip(self, sink: str, asked: calls.Skip) -> views.Skipped:
+    async def skip(self, sink: str, asked: request_bodies.Skip) -> views.Skipped:
         worker, ends_at, cursors = self.worker(sink), _end_of_turn(asked), asked.cursors
         outcomes = dict.fromkeys(asked.ids, Skipping.SEARCHING)
         left = list(outcomes)
@@ -112,7 +111,7 @@ class Operations:
         worker.wake.set()
 
         def having(*wanted: Skipping) -> list[str]:
-            return [show_id(id) for id, outcome in outcomes.items() if outcome in wanted]
+            return [format_id(id) for id, outcome in outcomes.items() if outcome in wanted]
 
         return views.Skipped(
             skipped=having(Skipping.SET_ASIDE, Skipping.CUT_SHORT),
@@ -121,7 +120,7 @@ class Operations:
             bookmark="{}-{}".format(*cursors) if left else None,
         )
 
-    async def purge(self, sink: str, asked: calls.Purge) -> views.Purged:
+    async def purge(self, sink: str, asked: request_bodies.Purge) -> views.Purged:
         """The sink's HttpSink may have been deleted."""
         if not RESOURCE.fullmatch(sink):
             raise Problem(404, "sink-not-found", "No HttpSink can have this namespace and name.")
@@ -172,5 +171,5 @@ def _status(worker: Worker, queue: queues.QueueStatus) -> views.SinkStatus:
     return views.sink_status(queue, known)
 
 
-def _end_of_turn(asked: calls.Stepwise) -> float:
+def _end_of_turn(asked: request_bodies.Stepwise) -> float:
     return math.inf if asked.bookmark is None else time.monotonic() + TURN_SECONDS

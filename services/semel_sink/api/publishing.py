@@ -9,7 +9,7 @@ from semel_core.api.problems import RETRY_AFTER_SECONDS, Problem
 from semel_core.store.client import StoreClient, StoreUnavailable
 from semel_core.store.queues import Admission, Publish, Published, stored_size
 from semel_sink.delivery.worker import Worker
-from semel_sink.messages import Submission, make_row, message_id, show_id
+from semel_sink.messages import Submission, format_id, make_row, message_id
 
 Status = Literal["accepted", "duplicate", "skipped", "late"]
 _STATUSES: dict[Admission, Status] = {
@@ -43,11 +43,11 @@ async def publish(store: StoreClient, worker: Worker, submissions: list[Submissi
     receipts, at = [], 0
     for one in submissions:
         if one.envelope is None:
-            receipts.append(Receipt(one.producer_id and show_id(message_id(sink, one.producer_id)), "skipped", None))
+            receipts.append(Receipt(one.producer_id and format_id(message_id(sink, one.producer_id)), "skipped", None))
             continue
         # A random id can only meet itself, when this very publish was sent to the store twice.
         status = _STATUSES[published.admissions[at]] if one.producer_id else "accepted"
-        receipts.append(Receipt(show_id(rows[at].id), status, published.sequences[at] or None))
+        receipts.append(Receipt(format_id(rows[at].id), status, published.sequences[at] or None))
         at += 1
     return receipts
 

@@ -8,24 +8,24 @@ from pydantic import Field
 
 from semel_core.api.views import View, moment
 from semel_core.store import queues
-from semel_core.store.queues import Place
+from semel_core.store.queues import MessageState
 from semel_sink.api.diagnosis import Circumstances, Code, causes
 from semel_sink.delivery.retry import FORMAT, NO_EPOCH, Progress, decode_progress
-from semel_sink.messages import Envelope, NewerFormat, open_envelope, show_id
+from semel_sink.messages import Envelope, NewerFormat, format_id, open_envelope
 
 START_BYTES = 256  # of a payload in a list, which is enough to recognise it
 SKIPPED = "skipped"  # the error of a dead letter that has not failed since it was published or redriven
 _IF_READABLE = "Null if the message is in a newer format."
 _HEADERS = "The other headers of its publish that go out with it, such as content-encoding."
 
-MessageState = Literal["ready", "in-flight", "sleeping", "behind", "queued", "dead"]
-_STATES: dict[Place, MessageState] = {
-    Place.READY: "ready",
-    Place.IN_FLIGHT: "in-flight",
-    Place.ASLEEP: "sleeping",
-    Place.BEHIND: "behind",
-    Place.READY_OR_BEHIND: "queued",
-    Place.DEAD: "dead",
+StateName = Literal["ready", "in-flight", "sleeping", "behind", "queued", "dead"]
+_STATES: dict[MessageState, StateName] = {
+    MessageState.READY: "ready",
+    MessageState.IN_FLIGHT: "in-flight",
+    MessageState.ASLEEP: "sleeping",
+    MessageState.BEHIND: "behind",
+    MessageState.READY_OR_BEHIND: "queued",
+    MessageState.DEAD: "dead",
 }
 
 
@@ -88,7 +88,7 @@ class Message(View):
     sequence: int
     published_at: datetime | None = Field(description=_IF_READABLE)
     age_seconds: float | None = Field(description=_IF_READABLE)
-    state: MessageState = Field(description="`queued` is `ready` or `behind`, too deep in the backlog to tell which.")
+    state: StateName = Field(description="`queued` is `ready` or `behind`, too deep in the backlog to tell which.")
     behind: str | None = Field(description="The message with its ordering key that it waits for.")
     blocks_others: bool = Field(description="Another message with its ordering key waits for it.")
     next_attempt_at: datetime | None = Field(description="Of a sleeping one, unless the sink is paused by then.")
@@ -134,7 +134,7 @@ def sink_status(queue: queues.QueueStatus, sink: Circumstances) -> SinkStatus:
     error = None
     if queue.failing_id:
         # Only a message that cannot be read is failing without an error of its own.
-        error = f"message {show_id(queue.failing_id)}: {_progress(queue.failing_progress).error or NewerFormat()}"
+        error = f"message {format_id(queue.failing_id)}: {_progress(queue.failing_progress).error or NewerFormat()}"
     return SinkStatus(
         state="Suspended" if sink.suspended else "Stopped" if queue.stopped else "Running",
         backlog_messages=queue.backlog_messages,
@@ -164,14 +164,14 @@ def dead_letter(letter: queues.DeadLetter) -> DeadLetter:
 
 def message(stored: queues.StoredMessage, now: int) -> Message:
     envelope, progress = _envelope(stored), _progress(stored.progress)
-    error = progress.error or (SKIPPED if stored.place is Place.DEAD else None)
+    error = progress.error or (SKIPPED if stored.place is MessageState.DEAD else None)
     return Message(
         **_common(stored, envelope, progress),
         age_seconds=max(now - stored.published_at, 0) / 1000 if stored.published_at else None,
         state=_STATES[stored.place],
-        behind=show_id(stored.behind) or None,
+        behind=format_id(stored.behind) or None,
         blocks_others=stored.blocks,
-        next_attempt_at=moment(max(stored.due, now)) if stored.place is Place.ASLEEP else None,
+        next_attempt_at=moment(max(stored.due, now)) if stored.place is MessageState.ASLEEP else None,
         error=error if envelope else str(NewerFormat()),
         payload_bytes=len(envelope.payload) if envelope else None,
         payload_start=envelope.payload[:START_BYTES].decode(errors="replace") if envelope else "",
@@ -185,7 +185,7 @@ def whole_message(stored: queues.StoredMessage, now: int) -> WholeMessage:
 def _common(stored: queues.DeadLetter, envelope: Envelope | None, progress: Progress) -> dict[str, Any]:
     envelope = envelope or Envelope(b"")
     return {
-        "message_id": show_id(stored.id),
+        "message_id": format_id(stored.id),
         "sequence": stored.sequence,
         "published_at": moment(stored.published_at) if stored.published_at else None,
         "content_type": envelope.content_type.decode("latin-1") or None,

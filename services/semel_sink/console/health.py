@@ -5,7 +5,7 @@ from typing import NamedTuple
 from semel_sink.api.views import SinkStatus
 
 
-class Health(NamedTuple):
+class Badge(NamedTuple):
     label: str
     tone: str  # a class of the style sheet
     rank: tuple[int, float]  # the least comes first
@@ -28,7 +28,7 @@ _WORDS = {
 }
 
 
-def assess(status: SinkStatus) -> Health:
+def assess(status: SinkStatus) -> Badge:
     otherwise = "dead-letters" if status.dead_letters else "running"
     cause = next((cause.code for cause in status.causes if cause.code in _WORDS), otherwise)
-    return Health(*_WORDS[cause], rank=(list(_WORDS).index(cause), -status.lag_seconds))
+    return Badge(*_WORDS[cause], rank=(list(_WORDS).index(cause), -status.lag_seconds))

@@ -7,7 +7,7 @@ from fastapi import Request
 from fastapi.responses import HTMLResponse, RedirectResponse
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from semel_core import formatting as readable
+from semel_core import formatting
 from semel_core.api.problems import Problem, log_problem
 from semel_core.api.views import moment
 from semel_sink.console.sessions import ROOT
@@ -16,7 +16,7 @@ from semel_sink.console.sessions import ROOT
 def _visible(value: object) -> object:
     if type(value) is not str or value.isprintable():
         return value
-    return readable.inert(value.replace("\r\n", "\n"), keep="\n\t")
+    return formatting.escape_unprintable(value.replace("\r\n", "\n"), keep="\n\t")
 
 
 def _moment(time: datetime | int) -> datetime:
@@ -32,7 +32,12 @@ _templates = Environment(
     lstrip_blocks=True,
     auto_reload=False,
 )
-_templates.filters |= {"size": readable.size, "duration": readable.duration, "number": "{:,}".format, "moment": _moment}
+_templates.filters |= {
+    "size": formatting.size,
+    "duration": formatting.duration,
+    "number": "{:,}".format,
+    "moment": _moment,
+}
 
 
 def page(request: Request, name: str, status: int = 200, /, **values: object) -> HTMLResponse:

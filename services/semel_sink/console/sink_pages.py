@@ -8,8 +8,7 @@ from fastapi import APIRouter, Request, Response
 
 from semel_core.api.views import View
 from semel_core.store.client import StoreUnavailable
-from semel_sink.api import request_bodies as calls
-from semel_sink.api import views
+from semel_sink.api import request_bodies, views
 from semel_sink.api.management import After, MessageId, Sink
 from semel_sink.api.operations import Operations
 from semel_sink.console.health import assess
@@ -76,7 +75,7 @@ def sink_routes(operations: Operations, workers: dict[str, Worker]) -> APIRouter
 
     @routes.post(SINK + "/redrive")
     async def redrive_all(request: Request, sink: Sink) -> Response:
-        return await redrive(request, sink, calls.Redrive.model_validate({}))
+        return await redrive(request, sink, request_bodies.Redrive.model_validate({}))
 
     @routes.get(SINK + "/messages/{message_id}")
     async def one_message(request: Request, sink: Sink, message_id: MessageId) -> Response:
@@ -86,16 +85,16 @@ def sink_routes(operations: Operations, workers: dict[str, Worker]) -> APIRouter
 
     @routes.post(SINK + "/messages/{message_id}/skip")
     async def skip(request: Request, sink: Sink, message_id: MessageId) -> Response:
-        result = await operations.skip(sink, calls.Skip.model_validate({"messageIds": [message_id]}))
+        result = await operations.skip(sink, request_bodies.Skip.model_validate({"messageIds": [message_id]}))
         log.info("console_skipped", sink=sink, messageId=message_id, count=len(result.skipped))
         done = "skip-in-flight" if result.were_in_flight else "skip" if result.skipped else "skip-gone"
         return go_to(request, f"/sinks/{sink}", done=done)
 
     @routes.post(SINK + "/messages/{message_id}/redrive")
     async def redrive_one(request: Request, sink: Sink, message_id: MessageId) -> Response:
-        return await redrive(request, sink, calls.Redrive.model_validate({"messageIds": [message_id]}))
+        return await redrive(request, sink, request_bodies.Redrive.model_validate({"messageIds": [message_id]}))
 
-    async def redrive(request: Request, sink: str, asked: calls.Redrive) -> Response:
+    async def redrive(request: Request, sink: str, asked: request_bodies.Redrive) -> Response:
         result = await operations.redrive(sink, asked)
         log.info("console_redriven", sink=sink, messageIds=asked.message_ids, count=result.redriven)
         done = "redrive-refused" if result.newer_format else "redrive"

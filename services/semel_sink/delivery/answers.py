@@ -57,7 +57,7 @@ class Obstacle(Enum):
 
 
 @dataclass(frozen=True, slots=True)
-class Answer:
+class AttemptResult:
     meaning: Meaning
     error: str = ""
     status: int = 0  # 0 when no response came
@@ -71,7 +71,7 @@ class Answer:
         return self.meaning is Meaning.FAILED and not 300 <= self.status < 500
 
 
-DELIVERED = Answer(Meaning.DELIVERED)
+DELIVERED = AttemptResult(Meaning.DELIVERED)
 
 
 class GatewayProblem(msgspec.Struct, rename="camel"):
@@ -84,11 +84,15 @@ def is_success(status: int) -> bool:
     return 200 <= status < 300
 
 
-def interpret(status: int, headers: dict[bytes, bytes], body: bytes, now: datetime, sent_before: bool = True) -> Answer:
+def interpret(
+    status: int, headers: dict[bytes, bytes], body: bytes, now: datetime, sent_before: bool = True
+) -> AttemptResult:
     """The meaning of a response that is not a 2xx. `sent_before` is false if the sink cannot have sent this key yet."""
     error = f"the receiver answered {status}"
     if headers.get(b"idempotent-replayed") == b"true":
-        return Answer(Meaning.FINAL, f"{error}, a replay of its first answer", status, body, obstacle=_stored(status))
+        return AttemptResult(
+            Meaning.FINAL, f"{error}, a replay of its first answer", status, body, obstacle=_stored(status)
+        )
     if problem := _gateway_problem(headers, body):
         # `caller-changed` may be about someone else's request, but a sink also meets it whenever its token, secret or
         # signature has changed between two attempts. The key is a digest of the sink's name and the message's id, and
@@ -98,12 +102,12 @@ def interpret(status: int, headers: dict[bytes, bytes], body: bytes, now: dateti
         if problem.code in RAN_CODES and is_success(problem.original_status) and is_own:
             return DELIVERED
         if problem.code == "request-in-flight":
-            return Answer(Meaning.STILL_RUNNING, f"{error} {problem.code}", status, body)
+            return AttemptResult(Meaning.STILL_RUNNING, f"{error} {problem.code}", status, body)
         if obstacle := _obstacle(problem):
             first = f", and its first answer was {problem.original_status}" if problem.original_status else ""
-            return Answer(Meaning.FINAL, f"{error} {problem.code}{first}", status, body, obstacle=obstacle)
+            return AttemptResult(Meaning.FINAL, f"{error} {problem.code}{first}", status, body, obstacle=obstacle)
     hold = retry_after_seconds(headers.get(b"retry-after", b""), now) if status in HOLDING_STATUSES else 0
-    return Answer(Meaning.FAILED, error, status, body, hold)
+    return AttemptResult(Meaning.FAILED, error, status, body, hold)
 
 
 def _stored(status: int) -> Obstacle:

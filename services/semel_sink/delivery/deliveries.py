@@ -8,11 +8,11 @@ from dataclasses import dataclass
 import structlog
 
 from semel_core.config import SinkConfig
-from semel_core.store.queues import MAX_SCRIPT_ROWS, NEWER_FORMAT_MS, Clock, Fate, Leased, Report, Undelivered
+from semel_core.store.queues import MAX_SCRIPT_ROWS, NEWER_FORMAT_MS, Clock, Fate, Leased, LeaseReport, Undelivered
 from semel_sink.delivery import retry
-from semel_sink.delivery.answers import Answer, Meaning
+from semel_sink.delivery.answers import AttemptResult, Meaning
 from semel_sink.delivery.receiver import Receiver
-from semel_sink.messages import ID_BYTES, NewerFormat, open_envelope, show_id
+from semel_sink.messages import ID_BYTES, NewerFormat, format_id, open_envelope
 
 log = structlog.get_logger()
 
@@ -31,7 +31,7 @@ class Memory:
 class Deliveries:
     def __init__(self, config: SinkConfig, memory: Memory, wake: asyncio.Event) -> None:
         self.config = config
-        self.report = Report()
+        self.report = LeaseReport()
         self.attempts: dict[bytes, tuple[asyncio.Task[None], int]] = {}  # with the message's size, by lease
         self._memory = memory
         self._held_bytes = 0
@@ -50,8 +50,8 @@ class Deliveries:
     def settled(self) -> bool:
         return not (self.attempts or self.report.delivered or self.report.undelivered)
 
-    def take_report(self) -> Report:
-        report, self.report = self.report, Report()
+    def take_report(self) -> LeaseReport:
+        report, self.report = self.report, LeaseReport()
         return report
 
     def reconsider(self) -> None:
@@ -59,7 +59,7 @@ class Deliveries:
         for message in self.report.undelivered:
             message.fate, message.due = Fate.SLEEP, 0
 
-    def restore(self, report: Report) -> None:
+    def restore(self, report: LeaseReport) -> None:
         """Put back a report that the store has not confirmed."""
         self.report.delivered += report.delivered
         self.report.undelivered += report.undelivered
@@ -116,7 +116,7 @@ class Deliveries:
         deadline = self._loop.time() + retry.attempt_seconds(progress, settings)
         # Without deduplication, an earlier publish of the same id may have been sent.
         sent_before = leased_before or bool(earlier) or not self.config.dynamic.deduplication.enabled
-        message_id = show_id(lease[:ID_BYTES]).encode()
+        message_id = format_id(lease[:ID_BYTES]).encode()
         try:
             answer = await receiver.attempt(
                 message_id, envelope, progress.redirects, deadline, send_by, progress.redrive, sent_before
@@ -124,20 +124,20 @@ class Deliveries:
         except Exception:
             # A fault of our own must not leave the message leased for ever.
             log.exception("attempt_crashed", sink=self.config.resource, messageId=message_id.decode())
-            answer = Answer(Meaning.FAILED, "the sink service failed; its log has the details")
+            answer = AttemptResult(Meaning.FAILED, "the sink service failed; its log has the details")
         if answer.meaning is Meaning.DELIVERED:
             self._finish(lease)
             self.report.delivered.append(lease)
         else:
             self._fail(lease, progress, answer)
 
-    def _fail(self, lease: bytes, progress: retry.Progress, answer: Answer) -> None:
+    def _fail(self, lease: bytes, progress: retry.Progress, answer: AttemptResult) -> None:
         clock = self._now()
         self.report.hold_ms = max(self.report.hold_ms, round(answer.hold_seconds * 1000))
         self.report.outages += answer.suggests_outage and not progress.history
         progress = retry.record_failure(progress, answer, clock, random.uniform(-1, 1))
         step = retry.step_after(progress, answer, self.config.dynamic.retry, clock)
-        way_out = answer.obstacle.way_out(self.config.resource, show_id(lease[:ID_BYTES])) if answer.obstacle else ""
+        way_out = answer.obstacle.way_out(self.config.resource, format_id(lease[:ID_BYTES])) if answer.obstacle else ""
         self._put_back(lease, progress, step, clock, way_out)
 
     def _put_off(self, lease: bytes, account: bytes) -> None:
@@ -152,7 +152,7 @@ class Deliveries:
     ) -> None:
         progress = retry.explain(progress, step, way_out)
         tell = log.warning if step.reason else log.debug
-        tell("delivery_failed", sink=self.config.resource, messageId=show_id(lease[:ID_BYTES]), error=progress.error)
+        tell("delivery_failed", sink=self.config.resource, messageId=format_id(lease[:ID_BYTES]), error=progress.error)
         self._finish(lease)
         account = retry.encode_progress(progress)
         self.report.undelivered.append(Undelivered(lease, step.fate, step.due, clock.epoch, account))

@@ -24,7 +24,7 @@ class Grant(msgspec.Struct):
     expires_in: float | None = None
 
 
-class Refusal(msgspec.Struct):
+class TokenErrorBody(msgspec.Struct):
     error: Annotated[str, msgspec.Meta(pattern=r"^[a-z_]{1,40}\Z")]  # only a code is safe to show
 
 
@@ -102,7 +102,7 @@ class Tokens:
             return f"{answered} with over {MAX_ANSWER_BYTES} bytes"
         try:
             if response.status != 200:
-                return f"{answered} {msgspec.json.decode(body, type=Refusal).error}"
+                return f"{answered} {msgspec.json.decode(body, type=TokenErrorBody).error}"
             grant = msgspec.json.decode(body, type=Grant, strict=False)
         except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
             return f"{answered} with no access_token"

@@ -8,7 +8,7 @@ from semel_core.api.asgi import Header
 from semel_core.config import SinkConfig
 from semel_core.http import HttpError, Origin, Pool, Response, split_url
 from semel_sink.delivery.addresses import AddressGuard
-from semel_sink.delivery.answers import DELIVERED, Answer, Meaning, interpret, is_success
+from semel_sink.delivery.answers import DELIVERED, AttemptResult, Meaning, interpret, is_success
 from semel_sink.delivery.credentials import Credentials
 from semel_sink.delivery.oauth2 import Tokens
 from semel_sink.delivery.redaction import redact
@@ -75,7 +75,7 @@ class Receiver:
         send_by: float,
         redrive: int = 0,
         sent_before: bool = True,
-    ) -> Answer:
+    ) -> AttemptResult:
         """`redirected` counts the redirects of earlier attempts. `message_id` is as the receiver sees it."""
         headers = self._public_headers(message_id, envelope, redrive)
         post = Post(message_id, envelope.payload, headers, deadline, send_by)
@@ -88,7 +88,9 @@ class Receiver:
                 response, body = await self._send_authorized(post, hop)
         except HttpError as error:
             self._metrics.attempt_failures.inc()
-            return Answer(Meaning.FAILED, redact(str(error), [*post.tokens, *self._secrets]), redirects=redirects)
+            return AttemptResult(
+                Meaning.FAILED, redact(str(error), [*post.tokens, *self._secrets]), redirects=redirects
+            )
         except NotFollowed as reason:
             remark = f", a redirect that was not followed: {reason}"
         if is_success(response.status):

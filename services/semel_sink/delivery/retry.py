@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from semel_core.resources.sink import Retry
 from semel_core.store.queues import Clock, Fate
-from semel_sink.delivery.answers import Answer, Meaning
+from semel_sink.delivery.answers import AttemptResult, Meaning
 from semel_sink.messages import NewerFormat
 
 FORMAT = 1
@@ -110,7 +110,7 @@ def attempt_seconds(progress: Progress, retry: Retry) -> float:
     return min(retry.attempt_timeout, retry.request_timeout - progress.spent_ms / 1000)
 
 
-def record_failure(progress: Progress, answer: Answer, clock: Clock, jitter: float) -> Progress:
+def record_failure(progress: Progress, answer: AttemptResult, clock: Clock, jitter: float) -> Progress:
     attempt = Attempt(progress.failed_at, answer.status, answer.error[:MAX_ERROR_CHARACTERS])
     return replace(
         progress,
@@ -125,7 +125,7 @@ def record_failure(progress: Progress, answer: Answer, clock: Clock, jitter: flo
     )
 
 
-def step_after(progress: Progress, answer: Answer, retry: Retry, clock: Clock) -> Step:
+def step_after(progress: Progress, answer: AttemptResult, retry: Retry, clock: Clock) -> Step:
     """The next step of a message that has just had this answer."""
     if answer.meaning is Meaning.FINAL:
         return Step(Fate.STOP if retry.on_exhausted == "Stop" else Fate.DEAD_LETTER, 0, "no retry can succeed")

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from semel_core.config import SinkConfig
 from semel_core.store.client import StoreClient, StoreUnavailable
-from semel_core.store.queues import Inspect, Survey, Tidy, bucket_span
+from semel_core.store.queues import ExpireDedupIds, FindBacklogs, Inspect, bucket_span
 from semel_sink.delivery.addresses import AddressGuard
 from semel_sink.delivery.deliveries import Memory
 from semel_sink.delivery.worker import Worker
@@ -56,7 +56,7 @@ class Supervisor:
                 shown_at = loop.time()
             workers = list(self.workers.values())
             with suppress(StoreUnavailable):
-                backlogs = await self._store.call(Survey([worker.config.resource for worker in workers]))
+                backlogs = await self._store.call(FindBacklogs([worker.config.resource for worker in workers]))
                 busy = [
                     worker
                     for worker, has_backlog in zip(workers, backlogs.present, strict=True)
@@ -66,7 +66,7 @@ class Supervisor:
 
     async def _attend(self, worker: Worker) -> None:
         worker.wake.set()
-        worker.metrics.show_queue(await self._store.call(Inspect(worker.config.resource)))
+        worker.metrics.record_queue(await self._store.call(Inspect(worker.config.resource)))
 
     async def tidy(self) -> None:
         loop = asyncio.get_running_loop()
@@ -78,6 +78,6 @@ class Supervisor:
                 waited_ms = (loop.time() - self._tidied_at.get(resource, -math.inf)) * 1000
                 if waited_ms >= bucket_span(window_ms) / TIDIES_PER_BUCKET:
                     self._tidied_at[resource] = loop.time()
-                    due.append(self._store.call(Tidy(resource, window_ms), slow=True))
+                    due.append(self._store.call(ExpireDedupIds(resource, window_ms), slow=True))
             # One that fails only makes its catalog remember longer.
             await asyncio.gather(*due, return_exceptions=True)

@@ -10,7 +10,7 @@ import structlog
 from semel_core.config import SinkConfig
 from semel_core.errors import SemelError
 from semel_core.store.client import StoreClient, StoreUnavailable
-from semel_core.store.queues import LEASE_MS, LEASE_TOKEN_BYTES, Exchange, Leased
+from semel_core.store.queues import LEASE_MS, LEASE_TOKEN_BYTES, Leased, SettleAndLease
 from semel_sink.api.rows import BatchReader
 from semel_sink.delivery.addresses import AddressGuard
 from semel_sink.delivery.deliveries import Deliveries, Memory
@@ -63,7 +63,7 @@ class Worker:
         self.config = self._deliveries.config = config
         self.batches = BatchReader(config.static.payload_column)
         self._settings = settings_of(config)
-        self.metrics.show_config(config)
+        self.metrics.record_config(config)
         self.wake.set()
 
     def expect_messages(self) -> None:
@@ -115,12 +115,12 @@ class Worker:
         max_messages, max_bytes = deliveries.room if receiver else (0, 0)
         max_messages = min(max_messages, messages_per_exchange(settings.max_in_flight))
         self._token_sent_at = min(self._token_sent_at, sent_at)
-        self.metrics.show_responses()
+        self.metrics.record_responses()
         self._exchanging, self._news = True, 0
         try:
             size = sum(len(message.progress) for message in report.undelivered)
             leased = await self._store.call(
-                Exchange(config.resource, self._token, settings, report, max_messages, max_bytes), size
+                SettleAndLease(config.resource, self._token, settings, report, max_messages, max_bytes), size
             )
         except StoreUnavailable as error:
             deliveries.restore(report)

@@ -76,14 +76,14 @@ class Api:
             operations = _parse(body)
             if subject != ADMIN:
                 _authorise(subject, operations)
-            if scope["exchange"].overload or self._operations_in_progress >= MAX_OPERATIONS_IN_PROGRESS:
+            if scope["cycle"].overload or self._operations_in_progress >= MAX_OPERATIONS_IN_PROGRESS:
                 operations = _without_new_work(operations)
             self._operations_in_progress += len(operations)
             try:
                 answer = _encode(await self._store.run(operations))
             finally:
                 self._operations_in_progress -= len(operations)
-        await scope["exchange"].respond(200, [(b"content-length", b"%d" % len(answer))], answer)
+        await scope["cycle"].respond(200, [(b"content-length", b"%d" % len(answer))], answer)
 
 
 def _without_new_work(operations: list[Operation[Any] | Failure]) -> list[Operation[Any] | Failure]:

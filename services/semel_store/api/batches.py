@@ -20,7 +20,7 @@ from semel_store.queues.handlers import QUEUE_HANDLERS
 from semel_store.records import operations as records
 from semel_store.recovery import operations as recovery
 from semel_store.recovery.unknown import list_unknown
-from semel_store.resource_index.index import POLICY, SINK, Directory
+from semel_store.resource_index.index import POLICY, SINK, ResourceIndex
 from semel_store.usage.meter import Meter
 
 OPERATIONS = Counter("semel_store_operations", "Operations that gateways and sinks have sent.")
@@ -32,11 +32,11 @@ class Store:
     def __init__(self, backend: Backend, filters: bool = True) -> None:
         self._backend = backend
         self.catalogs = Catalogs(backend, filters)
-        self.directory = Directory(backend)
+        self.directory = ResourceIndex(backend)
         self.meter = Meter(backend, self.directory)
         self._handlers: dict[type, Callable[[Backend, Any], Awaitable[Result]]] = {
             **QUEUE_HANDLERS,
-            queues.Tidy: self._tidy,
+            queues.ExpireDedupIds: self._tidy,
             GetKey: recovery.get_key,
             ListUnknown: partial(list_unknown, self.directory),
             FreeKey: recovery.settle,
@@ -72,7 +72,7 @@ class Store:
         except BackendError as error:
             return failures(error, len(group))
 
-    async def _tidy(self, _: Backend, operation: queues.Tidy) -> queues.Done:
+    async def _tidy(self, _: Backend, operation: queues.ExpireDedupIds) -> queues.Done:
         await self.catalogs.tidy(operation.resource, operation.window_ms)
         return queues.Done()
 

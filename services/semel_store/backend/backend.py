@@ -12,7 +12,7 @@ from semel_store.backend.primary import Primary
 from semel_store.backend.shards import Shard
 from semel_store.backend.target import RedisOptions, parse_target
 from semel_store.backend.topologies import Cluster, Sentinel, Standalone, Topology
-from semel_store.metrics import show_redis
+from semel_store.metrics import record_redis
 
 __all__ = [
     "CLAIM_MEMORY_SHARE",
@@ -78,7 +78,7 @@ class Backend:
         primaries = self._topology.primaries.values()
         await self._checks.round(primaries)
         self._memory_share = max((primary.memory_share for primary in primaries), default=0.0)
-        show_redis([str(primary.fault) if primary.fault else None for primary in primaries], self._memory_share)
+        record_redis([str(primary.fault) if primary.fault else None for primary in primaries], self._memory_share)
 
     async def watch(self) -> None:
         """A primary that turns out unfit from now on serves nothing until it is mended, and the others go on."""

@@ -19,7 +19,7 @@ class ReplicasBehind(BackendError):
 
 
 @dataclass(frozen=True)
-class Verdict:
+class ReplicaQuorum:
     """What the sentinels, or a cluster's primaries, say of one primary's replicas."""
 
     known: int
@@ -31,7 +31,7 @@ class ReplicaCount:
     """How many replicas must acknowledge. A primary that is cut off sees none, so its own word never lowers this."""
 
     def __init__(self, fixed: int | None = None) -> None:
-        self.verdict: Verdict | None = None
+        self.verdict: ReplicaQuorum | None = None
         self._fixed = fixed
         self._most_online = 0
         self._responsive: Collection[Address] = ()

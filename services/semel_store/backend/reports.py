@@ -7,7 +7,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from semel_store.backend.replication import Verdict
+from semel_store.backend.replication import ReplicaQuorum
 from semel_store.backend.target import Address
 
 FRESH_SECONDS = 2.0  # how long a report speaks for its witness: well under the time that a failover takes to begin
@@ -98,10 +98,10 @@ class Consensus:
         """The weakest claim first."""
         return sorted({span for report in self.reports for span in report.spans})
 
-    def verdict(self, primary: Address) -> Verdict:
+    def verdict(self, primary: Address) -> ReplicaQuorum:
         known = {replica for report in self.reports for replica in report.replicas.get(primary, ())}
         down = frozenset(replica for replica in known if self._is_down(replica, primary))
-        return Verdict(len(known), down, self._holds_until)
+        return ReplicaQuorum(len(known), down, self._holds_until)
 
     def _is_down(self, replica: Address, primary: Address) -> bool:
         opinions = [replica in vote.down for vote in self._votes if replica in vote.replicas.get(primary, ())]

@@ -9,9 +9,9 @@ from semel_core.store.queues import LEASE_MS, MAX_SCRIPT_ROWS, NEWER_FORMAT_MS, 
 from semel_store.backend.backend import Argument, Backend, BackendError, Script
 from semel_store.sink_keys import queue_keys, sink_key
 
-EXCHANGE = Script("queues/queue.lua", "queues/settle.lua", "queues/exchange.lua")
+EXCHANGE = Script("queues/queue.lua", "queues/settle.lua", "queues/settle_and_lease.lua")
 RETIME = Script("queues/queue.lua", "queues/retime.lua")
-SURVEY = Script("queues/survey.lua", read_only=True)
+SURVEY = Script("queues/find_backlogs.lua", read_only=True)
 INSPECT = Script("queues/queue.lua", "queues/inspect.lua", read_only=True)
 RESUME = Script("queues/queue.lua", "queues/resume.lua")
 DEAD_LETTERS = Script("queues/queue.lua", "queues/dead_letters.lua", read_only=True)
@@ -20,7 +20,7 @@ REDRIVE = Script("queues/queue.lua", "queues/redrive.lua")
 MAX_SCRIPT_BYTES = 4 * 2**20  # of payloads that one script copies, which keeps it to milliseconds
 
 
-async def exchange(backend: Backend, op: queues.Exchange) -> queues.Leased:
+async def exchange(backend: Backend, op: queues.SettleAndLease) -> queues.Leased:
     report = op.report
     terms = {
         "delivered": len(report.delivered),
@@ -53,7 +53,7 @@ async def retime(backend: Backend, op: queues.Retime) -> queues.SleeperPage:
     return queues.SleeperPage(Clock(*clock), [queues.Sleeper(*sleeper) for sleeper in sleepers], bookmark.decode())
 
 
-async def survey(backend: Backend, op: queues.Survey) -> queues.Backlogs:
+async def survey(backend: Backend, op: queues.FindBacklogs) -> queues.Backlogs:
     keys = [sink_key(sink, "pending") for sink in op.resources]
     if backend.clustered:
         return queues.Backlogs(await asyncio.gather(*(_may_have_backlog(backend, key) for key in keys)))

@@ -1,7 +1,7 @@
 """The queue operations with which people look into a backlog, set messages aside and discard them."""
 
 from semel_core.store import queues
-from semel_core.store.queues import Forgetting, Place, Skipping
+from semel_core.store.queues import Forgetting, MessageState, Skipping
 from semel_store.backend.backend import Argument, Backend, Script
 from semel_store.catalog.catalogs import Catalogs
 from semel_store.queues.delivery import MAX_SCRIPT_BYTES
@@ -27,7 +27,9 @@ async def find_message(backend: Backend, op: queues.FindMessage) -> queues.Messa
 async def _page(backend: Backend, sink: str, args: list[Argument]) -> queues.MessagePage:
     now, found, more = await backend.run(MESSAGES, queue_keys(sink), args)
     messages = [
-        queues.StoredMessage(id, sequence, published_at, envelope, progress, Place(place), due, behind, bool(blocks))
+        queues.StoredMessage(
+            id, sequence, published_at, envelope, progress, MessageState(place), due, behind, bool(blocks)
+        )
         for id, sequence, published_at, envelope, progress, place, due, behind, blocks in found
     ]
     return queues.MessagePage(now, messages, bool(more))

@@ -8,7 +8,7 @@ from semel_core.store.recovery import KeyRecord, ListUnknown, UnknownPage
 from semel_store.backend.backend import Backend, Script
 from semel_store.records.operations import LAYOUT, MUST_MIGRATE, migrate, record_keys
 from semel_store.recovery.views import read_record
-from semel_store.resource_index.index import POLICY, Directory
+from semel_store.resource_index.index import POLICY, ResourceIndex
 
 UNFINISHED = Script(*LAYOUT, "recovery/shown.lua", "recovery/unfinished.lua", read_only=True)
 ENTRIES_PER_SET = 4  # in each step, which so reads a thousand at most
@@ -17,17 +17,17 @@ SEARCH_SECONDS = 1.0  # to wait for a search for policies
 PAGE_SECONDS = 1.5  # then a page ends, however short: with the above, well within a batch's time
 
 
-class Place(NamedTuple):
+class Position(NamedTuple):
     """In the order of a policy's unfinished claims, which are read from the greatest down."""
 
     expiry: int
     entry: bytes  # the key's digest and the caller
 
 
-START = Place(2**48, b"")
+START = Position(2**48, b"")
 
 
-async def list_unknown(directory: Directory, backend: Backend, operation: ListUnknown) -> UnknownPage:
+async def list_unknown(directory: ResourceIndex, backend: Backend, operation: ListUnknown) -> UnknownPage:
     if operation.resource:
         policies, complete = [operation.resource], True
     else:
@@ -37,7 +37,7 @@ async def list_unknown(directory: Directory, backend: Backend, operation: ListUn
     page = UnknownPage([], "", 0, complete)
     ends_at = time.monotonic() + PAGE_SECONDS
     for policy in (policy for policy in policies if policy >= first_policy):
-        place: Place | None = first_place if policy == first_policy else START
+        place: Position | None = first_place if policy == first_policy else START
         while place:
             if time.monotonic() > ends_at:
                 page.next = _cursor(policy, place)
@@ -53,7 +53,9 @@ async def list_unknown(directory: Directory, backend: Backend, operation: ListUn
     return page
 
 
-async def _step(backend: Backend, policy: str, after: Place) -> tuple[int, list[tuple[Place, KeyRecord]], Place | None]:
+async def _step(
+    backend: Backend, policy: str, after: Position
+) -> tuple[int, list[tuple[Position, KeyRecord]], Position | None]:
     """Redis's time, the next unknown outcomes, and the place up to which those are all, unless that is the end."""
     names = [record_keys(policy, bytes([first])) for first in range(256)]
     size = 1 if backend.clustered else SETS_PER_SCRIPT
@@ -68,20 +70,20 @@ async def _step(backend: Backend, policy: str, after: Place) -> tuple[int, list[
         await asyncio.gather(*(migrate(backend, policy, digest) for digest in old))
         return replies[0][0], [], after
     # Below the greatest place at which a set was cut short, that set may have entries that were not read.
-    reached = max((Place(*entries[-1][:2]) for cut_short, entries in sets if cut_short), default=None)
+    reached = max((Position(*entries[-1][:2]) for cut_short, entries in sets if cut_short), default=None)
     found = [
         (place, read_record(policy, entry[:16], shown))
         for _, entries in sets
         for expiry, entry, shown in entries
-        if shown and (place := Place(expiry, entry)) < after and (reached is None or place >= reached)
+        if shown and (place := Position(expiry, entry)) < after and (reached is None or place >= reached)
     ]
     return replies[0][0], sorted(found, key=lambda pair: pair[0], reverse=True), reached
 
 
-def _cursor(policy: str, place: Place) -> str:
+def _cursor(policy: str, place: Position) -> str:
     return policy if place == START else f"{policy}_{place.expiry}_{place.entry.hex()}"
 
 
-def _read_cursor(cursor: str) -> tuple[str, Place]:
+def _read_cursor(cursor: str) -> tuple[str, Position]:
     policy, *place = cursor.split("_")
-    return policy, Place(int(place[0]), bytes.fromhex(place[1])) if place else START
+    return policy, Position(int(place[0]), bytes.fromhex(place[1])) if place else START

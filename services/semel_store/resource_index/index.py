@@ -36,7 +36,7 @@ class Listing(NamedTuple):
     complete: bool  # Redis has been searched
 
 
-class Directory:
+class ResourceIndex:
     def __init__(self, backend: Backend) -> None:
         self._backend = backend
         self._entered: set[tuple[str, str]] = set()

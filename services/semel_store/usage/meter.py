@@ -4,7 +4,7 @@ import asyncio
 
 from semel_store.backend.backend import CLAIM_MEMORY_SHARE, PUBLISH_MEMORY_SHARE, Backend, BackendError, Shard
 from semel_store.backend.health import info_fields
-from semel_store.resource_index.index import SINK, Directory, Listing
+from semel_store.resource_index.index import SINK, Listing, ResourceIndex
 from semel_store.sink_keys import sink_key
 from semel_store.usage.policies import sample_policies
 from semel_store.usage.report import ShardUsage, SinkUsage, Usage
@@ -19,7 +19,7 @@ REDIS_OWN = (
 
 
 class Meter:
-    def __init__(self, backend: Backend, directory: Directory) -> None:
+    def __init__(self, backend: Backend, directory: ResourceIndex) -> None:
         self._backend = backend
         self._directory = directory
         self._measuring: asyncio.Task[Usage] | None = None

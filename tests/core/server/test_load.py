@@ -27,11 +27,11 @@ async def start(service, **capacity):
         if scope["path"] == "/":
             await service.echo(scope, receive, send)
             return
-        held.append(scope["exchange"])
+        held.append(scope["cycle"])
         if scope["path"] == "/stream":
             await start_response(send)
         elif scope["path"] == "/tunnel":
-            scope["exchange"].upgrade([])
+            scope["cycle"].upgrade([])
         await go_on.wait()
         if scope["path"] == "/stream":
             await send_part(send, b"", more=False)
@@ -119,7 +119,7 @@ async def test_a_closed_connection_is_freed_without_the_garbage_collector(servic
     exchanges = weakref.WeakSet()
 
     async def app(scope, receive, send):
-        exchanges.add(scope["exchange"])
+        exchanges.add(scope["cycle"])
         await respond(send, 200, [], b"")
 
     await service.start(app)

@@ -69,9 +69,9 @@ async def test_an_offer_to_upgrade_loses_no_body_and_no_later_request(service, p
         await asyncio.sleep(0)
     assert [(await client.answer()).body for _ in requests] == [body for _, body in requests]
     upgrades = [False, False, False, False, True, False]
-    assert [scope["exchange"].wants_upgrade for scope in service.scopes] == upgrades
+    assert [scope["cycle"].wants_upgrade for scope in service.scopes] == upgrades
     assert [b"upgrade" in dict(scope["headers"]) for scope in service.scopes] == upgrades
-    assert [scope["exchange"].request_length for scope in service.scopes] == [5, None, 0, len(GET), 0, 4]
+    assert [scope["cycle"].request_length for scope in service.scopes] == [5, None, 0, len(GET), 0, 4]
 
 
 REFUSED = {

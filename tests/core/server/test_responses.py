@@ -48,7 +48,7 @@ async def test_a_response_gains_its_framing_and_nothing_else(service, caplog, me
 async def test_an_http_1_0_client_gets_no_chunks_and_no_interim_responses(service):
     async def app(scope, receive, send):
         await receive()
-        scope["exchange"].send_interim(103, [])
+        scope["cycle"].send_interim(103, [])
         await start_response(send)
         await send_part(send, b"ab")
         await send_part(send, b"cd", more=False)
@@ -72,10 +72,10 @@ async def test_either_side_can_ask_to_close(service, by_app):
 
 async def test_interim_responses_and_a_streams_head_leave_at_once(service):
     async def app(scope, receive, send):
-        scope["exchange"].send_interim(100, [])
-        scope["exchange"].send_interim(103, [(b"link", b"</a>")])
+        scope["cycle"].send_interim(100, [])
+        scope["cycle"].send_interim(103, [(b"link", b"</a>")])
         await start_response(send)
-        scope["exchange"].send_interim(103, [])
+        scope["cycle"].send_interim(103, [])
         await seen.wait()
         await send_part(send, b"", more=False)
 
@@ -140,7 +140,7 @@ async def test_a_response_that_is_broken_off_cannot_pass_for_a_whole_one(service
         await send_part(send, b"ab")
         if ending != "abort":
             raise LookupError if ending == "raise" else asyncio.CancelledError
-        scope["exchange"].abort()
+        scope["cycle"].abort()
 
     await service.start(app)
     with pytest.raises((h11.RemoteProtocolError, ConnectionResetError)):
@@ -156,11 +156,11 @@ async def test_an_app_hears_that_its_client_left_and_runs_on(service, earlier):
     async def app(scope, receive, send):
         if scope["method"] == "POST":
             await receive()
-            scope["exchange"].on_disconnect = lambda: events.append("callback")
+            scope["cycle"].on_disconnect = lambda: events.append("callback")
             events.append("waiting")
             events.append((await receive())["type"])
         await respond(send, 200, [], b"")
-        if scope["exchange"].disconnected:
+        if scope["cycle"].disconnected:
             events.append("finished")
 
     await service.start(app)

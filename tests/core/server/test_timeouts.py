@@ -109,7 +109,7 @@ async def test_a_response_that_moves_keeps_a_quiet_upload_alive(service):
 async def test_a_client_that_stops_reading_is_dropped(service):
     async def app(scope, receive, send):
         await start_response(send)
-        while not scope["exchange"].disconnected:
+        while not scope["cycle"].disconnected:
             await send_part(send, bytes(MEBIBYTE))
         service.scopes.append(scope)
 

@@ -29,7 +29,7 @@ async def tunnel(request, service):
             b"GET", scope["target"], scope["headers"].spelled, deadline=after(deadline)
         ) as response:
             upstream = response.detach()
-        await splice(scope["exchange"].upgrade(response.headers.spelled), upstream)
+        await splice(scope["cycle"].upgrade(response.headers.spelled), upstream)
         service.scopes.append(scope)
 
     async def open_tunnel(seconds=30, **timeouts):

@@ -24,7 +24,7 @@ class ClientGone(Exception):
     """The client left before its request was whole. An app may let this rise: nothing is logged or sent."""
 
 
-class Exchange:
+class RequestCycle:
     """An app may read `disconnected`, `more_body`, `wants_upgrade` and `request_length`, and set `on_disconnect`.
 
     The head of a response with a Content-Length leaves in one write with the first body message, even an empty one.
@@ -177,7 +177,7 @@ class Exchange:
                 self.abort()
             # Without these references back, memory is freed at once and not by the garbage collector.
             self.on_disconnect = self._on_half_close = None
-            self.scope.pop("exchange", None)
+            self.scope.pop("cycle", None)
 
     async def _send_problem(self, problem: Problem) -> None:
         if self.response_started:

@@ -4,15 +4,15 @@ from typing import Generic, TypeVar
 
 from pydantic import Field
 
+from semel_core.resources.field_errors import validate
 from semel_core.resources.fields import Model
 from semel_core.resources.objects import Base64
-from semel_core.resources.refusals import validate
 from semel_core.resources.sink import SinkDynamic
 
 Content = TypeVar("Content", bound=Model)
 
 
-class Part(Model, Generic[Content]):
+class RenderedFile(Model, Generic[Content]):
     """A resource's static or dynamic file."""
 
     namespace: str
@@ -23,7 +23,7 @@ class Part(Model, Generic[Content]):
     settings: Content
 
 
-class SinkDynamicPart(Part[SinkDynamic]):
+class SinkDynamicPart(RenderedFile[SinkDynamic]):
     secret_error: str | None = None  # why the operator has suspended the sink, where its owner has not
 
 

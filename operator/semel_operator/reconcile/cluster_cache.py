@@ -92,7 +92,7 @@ class Table(Generic[Item]):
         return {item.key: item async for body in bodies if (item := self._read(body))}
 
 
-class View:
+class ClusterCache:
     def __init__(self) -> None:
         self.marked = marked = asyncio.Event()
         self.policies = Table(objects.POLICY, "", partial(objects.read_resource, objects.POLICY), marked)

@@ -33,7 +33,7 @@ ADVICE = {
 }
 
 
-class Refusal(NamedTuple):
+class FieldError(NamedTuple):
     path: FieldPath
     advice: str
 
@@ -43,7 +43,7 @@ class Refusal(NamedTuple):
 
 
 class InvalidResource(SemelError):
-    def __init__(self, refusals: list[Refusal]) -> None:
+    def __init__(self, refusals: list[FieldError]) -> None:
         super().__init__("; ".join(map(str, refusals)))
         self.refusals = refusals
 
@@ -71,12 +71,12 @@ def near_miss(word: str, choices: Iterable[str]) -> str | None:
     return by_lower_case[matches[0]] if matches else None
 
 
-def _explain(model: type[BaseModel], detail: ErrorDetails) -> Refusal:
+def _explain(model: type[BaseModel], detail: ErrorDetails) -> FieldError:
     path = tuple(part for part in detail["loc"] if part != "[key]")
     if detail["type"] == "extra_forbidden":
-        return Refusal(path, _unknown_field_advice(model, path))
+        return FieldError(path, _unknown_field_advice(model, path))
     template = ADVICE.get(detail["type"])
-    return Refusal(path, template.format_map(detail.get("ctx", {})) if template else detail["msg"])
+    return FieldError(path, template.format_map(detail.get("ctx", {})) if template else detail["msg"])
 
 
 def _unknown_field_advice(model: type[BaseModel], path: FieldPath) -> str:
