@@ -13,8 +13,23 @@ from contextlib import contextmanager
 
 WAIT_SECONDS = 30
 
-# Below the kernel's range for outgoing connections, so that nothing takes a port while its server is down.
-_ports = itertools.cycle(range(10000 + os.getpid() % 40 * 500, 10500 + os.getpid() % 40 * 500))
+
+def _own_ports():
+    """500 ports that no other test process uses, for as long as this one holds the first of them.
+
+    They are below the kernel's range for outgoing connections, so that nothing takes a port while its server is down.
+    """
+    for offset in range(40):
+        first = 10000 + (os.getpid() + offset) % 40 * 500
+        with socket.socket() as holder:
+            try:
+                holder.bind(("127.0.0.1", first))
+            except OSError:
+                continue
+            yield from itertools.cycle(range(first + 1, first + 500))
+
+
+_ports = _own_ports()
 
 
 def free_port():

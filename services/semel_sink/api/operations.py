@@ -67,7 +67,7 @@ class Operations:
 
     async def message(self, sink: str, message_id: str) -> views.WholeMessage:
         self.worker(sink)
-        page = await self._call(queues.FindMessage(sink, calls.parse_id(message_id)))
+        page = await self._call(queues.FindMessage(sink, request_bodies.parse_id(message_id)))
         if not page.messages:
             detail = f"{sink} has no message {message_id.upper()}: it was delivered or purged, or never published."
             raise Problem(404, "message-not-found", detail)
