@@ -1,4 +1,4 @@
-"""The gateway as an ASGI app: the rules send each request one of two ways."""
+"""The gateway as an ASGI app. The rules decide whether each request is protected or passed through."""
 
 from semel_core.api.asgi import Receive, Scope, Send
 from semel_core.api.problems import Problem, ProblemStyle
@@ -36,11 +36,11 @@ class Gateway:
         scope["problem_style"] = self._problem_style
         request = Request(scope, self._default_host)
         mode = self._rules.request_mode(request.method, scope["raw_path"], scope["query_string"], request.fields)
-        spelled_key = request.fields.get(self._key_field)
+        key_value = request.fields.get(self._key_field)
         try:
             shed_if_overloaded(scope)
-            if spelled_key is not None and mode != "Ignored":
-                key = parse_key(spelled_key, self._key_header)
+            if key_value is not None and mode != "Ignored":
+                key = parse_key(key_value, self._key_header)
                 await self._protector.serve(scope["cycle"], request, key, policy)
             elif mode == "Required":
                 raise refusals.key_missing(self._key_header)

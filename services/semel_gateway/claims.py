@@ -25,15 +25,15 @@ log = structlog.get_logger()
 
 MARGIN_SECONDS = 2.0  # a claim outlasts upstreamTimeout by this much, and is renewed once it has less left
 RENEWAL_SECONDS = 2 * MARGIN_SECONDS
-TICK_SECONDS = 0.25  # between renewals, and between tries to reach the store; several fit in the margin
+TICK_SECONDS = 0.25  # Renewals and resends happen this often, so that several tries fit in the margin.
 MAX_NOTE_PATH_BYTES = 2048  # the store takes a note of 4 KiB
 
-# What waits for the store shares one budget. As it fills, the least valuable is turned away first.
-UNCONFIRMED_BUDGET_BYTES = 8 * 2**20  # endings of claims that most likely never landed
-RESPONSE_BUDGET_BYTES = 24 * 2**20  # whole responses; beyond it only their statuses, so that retries get a 410
+# Endings that wait for the store share one budget. As it fills, the least valuable ones are dropped first.
+UNCONFIRMED_BUDGET_BYTES = 8 * 2**20  # This much is for the endings of claims that most likely never landed.
+RESPONSE_BUDGET_BYTES = 24 * 2**20  # Beyond this only statuses are kept, so that retries get a 410.
 TOTAL_BUDGET_BYTES = 32 * 2**20
-ENDING_OVERHEAD_BYTES = 1024  # the objects around each ending
-MAX_RESENDS = 256  # at a time, so that new claims do not queue behind the whole backlog
+ENDING_OVERHEAD_BYTES = 1024  # The Python objects around each ending take about this much.
+MAX_RESENDS = 256  # Endings are resent this many at a time, so that new claims do not queue behind them all.
 
 Ending = records.Complete | records.Abandon | records.Release
 
@@ -55,7 +55,8 @@ class ClaimAttempt:
         request: Request,
         path: bytes,
     ) -> None:
-        self.address = (resource, seal.key, seal.caller, next(random_bytes))  # how each of its operations begins
+        # Each operation on the claim begins with these fields.
+        self.address = (resource, seal.key, seal.caller, next(random_bytes))
         self.operation = records.Claim(
             *self.address,
             seal.request,
@@ -71,7 +72,7 @@ class ClaimAttempt:
             policy.release_on_status,
         )
         self.confirmed = False
-        self.lapses_at = 0.0  # on our clock, and never later than on the store's
+        self.lapses_at = 0.0  # This is by our own clock, and is never later than by the store's.
 
     def change_owner(self) -> None:
         self.address = (*self.address[:3], next(random_bytes))
@@ -79,7 +80,7 @@ class ClaimAttempt:
 
     @property
     def send_by(self) -> float | None:
-        """After this the key may soon be someone else's, so the request must not start."""
+        """The latest time to forward the request. After it, the claim may lapse and the key be taken."""
         return self.lapses_at - MARGIN_SECONDS / 2 if self.confirmed else None
 
 

@@ -7,7 +7,7 @@ policy's `fingerprintHeaders`. `form` says what stands for the body:
     "json"       the text without spacing, members sorted, strings escaped only where they must be, numbers as written
                  (but -0 as 0)
     "multipart"  the SHA-256 of each stretch between the boundaries, one after the other
-    "bytes"      the body itself. Whatever cannot be respelled safely and quickly has this form.
+    "bytes"      the body itself. Whatever cannot be made canonical safely and quickly has this form.
 """
 
 import gc
@@ -23,7 +23,7 @@ from semel_gateway.rules import OVERRIDE_HEADERS
 MAX_JSON_BYTES = 2**20  # parsing holds the interpreter's lock, and takes many times the text's memory
 MAX_JSON_DEPTH = 128  # far below the parser's own limit, which varies with the Python version
 MAX_PARTS = 1000  # each costs a step in Python
-MAX_CONTENT_TYPE_BYTES = 1024  # likewise each parameter
+MAX_CONTENT_TYPE_BYTES = 1024  # Each parameter costs a step in Python too.
 
 _decode_json = msgspec.json.Decoder(float_hook=msgspec.Raw).decode
 _encode_json = msgspec.json.Encoder(order="sorted").encode
@@ -41,25 +41,26 @@ class Fingerprinter:
     def describe(self, method: str, target: bytes, fields: dict[bytes, bytes], body: bytes) -> tuple[object, bytes]:
         """The head and the body to hash."""
         media_type, parameters, boundary = _parse_content_type(fields.get(b"content-type", b""))
-        form, respelled = "bytes", None
+        form, canonical = "bytes", None
         if b"content-encoding" not in fields:
             if media_type.endswith((b"/json", b"+json")):
-                form, respelled = "json", respell_json(body)
+                form, canonical = "json", canonical_json(body)
             elif boundary:
-                form, respelled = "multipart", digest_parts(body, boundary)
-        if respelled is None:
-            form, respelled = "bytes", body
-            if boundary:  # it decides what these bytes mean
+                form, canonical = "multipart", digest_parts(body, boundary)
+        if canonical is None:
+            form, canonical = "bytes", body
+            if boundary:  # The boundary decides what these bytes mean.
                 parameters = sorted([*parameters, (b"boundary", boundary)])
         headers = [(name, fields[name]) for name in self._names if name in fields]
-        return (method, target, media_type, parameters, headers, form), respelled
+        return (method, target, media_type, parameters, headers, form), canonical
 
 
 def _parse_content_type(value: bytes) -> tuple[bytes, list[Header], bytes]:
     """The media type, the parameters that change its meaning, and the boundary of a multipart type."""
     if b";" not in value or len(value) > MAX_CONTENT_TYPE_BYTES:
         return value.lower(), [], b""
-    from python_multipart.multipart import parse_options_header  # many sidecars never need its memory
+    # It is imported here to save memory in the many sidecars that never need it.
+    from python_multipart.multipart import parse_options_header
 
     media_type, parameters = parse_options_header(value)
     boundary = parameters.pop(b"boundary", b"") if media_type.startswith(b"multipart/") else b""
@@ -68,23 +69,23 @@ def _parse_content_type(value: bytes) -> tuple[bytes, list[Header], bytes]:
     return media_type.strip(), sorted(parameters.items()), boundary
 
 
-def respell_json(text: bytes) -> bytes | None:
-    """The one spelling of a JSON text; None if it is huge, deep or malformed, or repeats a member."""
+def canonical_json(text: bytes) -> bytes | None:
+    """The canonical form of a JSON text. None if it is huge, deep or malformed, or repeats a member."""
     if len(text) > MAX_JSON_BYTES:
         return None
     if text.count(b"{") + text.count(b"[") > MAX_JSON_DEPTH and _is_too_deep(text):
         return None
     gc.disable()  # a parsed text has no cycles, and searching its many lists for them would double the time
     try:
-        respelled = _encode_json(_decode_json(text))
+        canonical = _encode_json(_decode_json(text))
     except ValueError:
         return None
     finally:
         gc.enable()
     # Parsing keeps the last of a repeated member, where the app may take the first. Its colon is then missing.
     if b"\\u003" not in text:  # no colon is escaped, so those inside strings are the same on both sides
-        return respelled if respelled.count(b":") == text.count(b":") else None
-    return respelled if _outside_strings(respelled, _NOT_COLONS) == _outside_strings(text, _NOT_COLONS) else None
+        return canonical if canonical.count(b":") == text.count(b":") else None
+    return canonical if _outside_strings(canonical, _NOT_COLONS) == _outside_strings(text, _NOT_COLONS) else None
 
 
 def _is_too_deep(text: bytes) -> bool:
@@ -95,7 +96,7 @@ def _is_too_deep(text: bytes) -> bool:
 def _outside_strings(text: bytes, ignored: bytes) -> bytes:
     if b"\\" in text:
         text = text.replace(b"\\\\", b"").replace(b'\\"', b"")
-    # Dropping two quotes in a row leaves each other byte on its side, and spares the split nearly all its pieces.
+    # Removing two adjacent quotes moves no other byte into or out of a string, and leaves the split few pieces.
     return b"".join(text.translate(None, ignored).replace(b'""', b"").split(b'"')[::2])
 
 

@@ -19,7 +19,7 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
-from semel_core.http.headers import NameCache
+from semel_core.http.headers import cached_by_name
 from semel_core.store.records import UNIDENTIFIED
 from semel_gateway import credentials
 from semel_gateway.well_known import describes_attempt, is_neutral_cookie, is_standard_header
@@ -28,9 +28,10 @@ if TYPE_CHECKING:
     from semel_core.resources.policy import PolicyStatic
 
 CLIENT_CERTIFICATE = b"x-forwarded-client-cert"
-_COUNTED_APART = (b"cookie", b"host", b"x-forwarded-host")
+_HOST_HEADERS = (b"host", b"x-forwarded-host")
 
 _host_name = re.compile(rb"(?!\[|[0-9.]++(?::|\Z))[^:]*").match  # without the port; no match for an IP address
+_is_neutral_cookie = cached_by_name(is_neutral_cookie)
 _encode = msgspec.msgpack.Encoder().encode
 
 
@@ -57,21 +58,16 @@ class Callers:
         self._headers = sorted({name.lower().encode() for name in scope.headers})
         self._jwt = (scope.jwt.issuer, sorted(set(scope.jwt.claims))) if scope.jwt else None
         self._cookies = {name.encode() for name in scope.cookies}
-        self._roles = NameCache(_role)
-        for name in (name.lower().encode() for name in static.fingerprint_headers):
-            if self._roles[name] is Role.UNKNOWN:  # it is part of the request
-                self._roles[name] = Role.NOTHING
-        self._roles.update(dict.fromkeys(self._headers, Role.STEADY))
-        self._roles.update(dict.fromkeys((static.idempotency_header.lower().encode(), b"cookie"), Role.NOTHING))
-        self._host_names = NameCache(_host)
-        self._is_neutral_cookie = NameCache(is_neutral_cookie)
+        self._fingerprinted = {name.lower().encode() for name in static.fingerprint_headers}
+        self._ignored = (static.idempotency_header.lower().encode(), b"cookie")
+        self._role = cached_by_name(self._find_role)
 
     def identify(self, fields: dict[bytes, bytes], key: str, claims: bytes | None) -> Caller:
         """`claims` are those of a verified token."""
-        hosts = (self._host_names[fields.get(b"host", b"")], self._host_names[fields.get(b"x-forwarded-host", b"")])
-        roles, headers, steady, user, random_key = self._roles, [], [], None, None
-        for name in sorted(filter(roles.__getitem__, fields)):
-            value, role, part = fields[name], roles[name], None
+        hosts = (_host(fields.get(b"host", b"")), _host(fields.get(b"x-forwarded-host", b"")))
+        role_of, headers, steady, user, random_key = self._role, [], [], None, None
+        for name in sorted(filter(role_of, fields)):
+            value, role, part = fields[name], role_of(name), None
             if role is Role.UNKNOWN:
                 if random_key is None:
                     random_key = credentials.looks_random(key)
@@ -99,29 +95,32 @@ class Callers:
         names = [name for name, _ in headers] + [b"cookie"] * bool(cookies)
         return Caller(("credentials", hosts, headers, cookies), (hosts, steady), UNIDENTIFIED, user, names)
 
+    def _find_role(self, name: bytes) -> Role:
+        dashed = name.replace(b"_", b"-")
+        if name in self._ignored:
+            return Role.NOTHING
+        if name in self._headers:
+            return Role.STEADY
+        if credentials.is_credential(dashed):
+            return Role.STEADY if credentials.is_steady(dashed) else Role.CHANGING
+        known = name in _HOST_HEADERS or name in self._fingerprinted
+        return Role.NOTHING if known or describes_attempt(dashed) or is_standard_header(dashed) else Role.UNKNOWN
+
     def _credential_cookies(self, header: bytes) -> list[bytes]:
         cookies = list(filter(None, map(bytes.strip, header.replace(b"\n", b";").split(b";"))))
         counted = [cookie for cookie in cookies if _cookie_name(cookie) in self._cookies] if self._cookies else []
         # An app ends a session by emptying its cookie, which then names nobody.
         if not any(cookie.partition(b"=")[2].strip(b' "') for cookie in counted):
-            counted = [cookie for cookie in cookies if not self._is_neutral_cookie[_cookie_name(cookie)]]
+            counted = [cookie for cookie in cookies if not _is_neutral_cookie(_cookie_name(cookie))]
         # The sort is stable: of two cookies with one name, apps take the first or the last.
         return sorted(counted, key=_cookie_name)
-
-
-def _role(name: bytes) -> Role:
-    dashed = name.replace(b"_", b"-")
-    if name in _COUNTED_APART:
-        return Role.NOTHING
-    if credentials.is_credential(dashed):
-        return Role.STEADY if credentials.is_steady(dashed) else Role.CHANGING
-    return Role.NOTHING if describes_attempt(dashed) or is_standard_header(dashed) else Role.UNKNOWN
 
 
 def _cookie_name(cookie: bytes) -> bytes:
     return cookie.partition(b"=")[0].rstrip()
 
 
+@cached_by_name
 def _host(value: bytes) -> bytes:
     match = _host_name(value)
     return match[0].lower().removesuffix(b".") if match else b""

@@ -21,7 +21,7 @@ class Request:
         self.method: str = scope["method"]
         self.target: bytes = scope["target"]
         forwarded = end_to_end(scope["headers"], _NOT_FORWARDED)
-        self.headers = headers = forwarded.spelled.copy()
+        self.headers = headers = forwarded.original.copy()
         self.fields = fields = forwarded.fields
         if b"host" not in fields:
             headers.append((b"host", default_host))
@@ -36,12 +36,12 @@ def parse_redrive(value: bytes) -> int:
 
 
 def end_to_end(headers: ReceivedHeaders, dropped: frozenset[bytes] = HOP_BY_HOP) -> ReceivedHeaders:
-    """Without the headers of one connection, and any that Connection names."""
+    """The headers without the hop-by-hop ones, which include any that Connection names."""
     if (named := headers.fields.get(b"connection", b"keep-alive")) != b"keep-alive":
         dropped = dropped.union(map(bytes.strip, named.lower().replace(b"\n", b",").split(b",")))
     return headers.without(dropped)
 
 
 def upgrade_headers(headers: ReceivedHeaders) -> list[Header]:
-    """The headers of one hop that ask for, or grant, another protocol."""
+    """The hop-by-hop headers that ask for, or grant, another protocol."""
     return [(b"connection", b"Upgrade"), *(header for header in headers if header[0] == b"upgrade")]

@@ -25,7 +25,7 @@ REJECTED = Gauge("semel_gateway_config_rejected", "1 while the newest config can
 
 
 class Metrics:
-    """One policy's series. What every request counts is in plain numbers, since the library's take a lock each."""
+    """One policy's series. Counts for each request are plain numbers, because the library's counters take a lock."""
 
     def __init__(self, config: PolicyConfig) -> None:
         policy = (config.namespace, config.name)

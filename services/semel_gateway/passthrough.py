@@ -17,7 +17,7 @@ CONNECT_SECONDS = 10.0  # the app is in the same pod; this allows for a few drop
 
 
 async def pass_through(upstream: Pool, cycle: RequestCycle, request: Request) -> None:
-    # A body that is all there already saves the pool a task.
+    # If the whole body has arrived, the pool needs no task to upload it.
     body = _chunks(cycle) if cycle.more_body and cycle.request_length != 0 else cycle.take_body()
     if cycle.disconnected:
         raise ClientGone
@@ -27,7 +27,8 @@ async def pass_through(upstream: Pool, cycle: RequestCycle, request: Request) ->
     headers = request.headers
     if cycle.wants_upgrade:
         headers = headers + upgrade_headers(cycle.scope["headers"])
-    if cycle.request_length is None:  # chunked, even if it has all arrived: framing must not depend on timing
+    # It stays chunked even if it has all arrived, so that framing never depends on timing.
+    if cycle.request_length is None:
         headers = [*headers, (b"Transfer-Encoding", b"chunked")]
     try:
         response = await upstream.request(
@@ -44,14 +45,15 @@ async def pass_through(upstream: Pool, cycle: RequestCycle, request: Request) ->
     except NotSent as error:
         raise refusals.upstream_unavailable() from error
     except OutcomeUnknown as error:
-        if cycle.half_closed:  # the app took it that the client had left
+        if cycle.half_closed:  # The app took the half-close to mean that the client had left.
             raise ClientGone from error
         raise refusals.outcome_unknown() from error
     with response:
-        headers = end_to_end(response.headers).spelled
+        headers = end_to_end(response.headers).original
         if response.status != 101:
             more = not response.complete
-            await cycle.respond(response.status, headers, response.take(), more)  # the head waits for no body
+            # The head is sent without waiting for the body.
+            await cycle.respond(response.status, headers, response.take(), more)
             if more:
                 await stream_body(response, cycle)
         elif cycle.wants_upgrade:

@@ -34,7 +34,7 @@ if TYPE_CHECKING:
 
 log = structlog.get_logger()
 
-BODY_BUDGET_BYTES = 32 * 2**20  # for all protected requests together; raised to fit one of maxRequestBytes
+BODY_BUDGET_BYTES = 32 * 2**20  # All protected requests share this. It grows to fit one of maxRequestBytes.
 LARGE_BODY_BYTES = 64 * 2**10  # a larger one is hashed off the event loop, and forwarded in pieces
 FIRST_POLL_SECONDS = 0.01  # a waiting duplicate asks again after this long, then twice as long each time
 LONGEST_POLL_SECONDS = 0.25
@@ -60,7 +60,8 @@ class Protector:
         self._stop = stop
         self._bodies = BodyBudget(BODY_BUDGET_BYTES)
         self._answers = ResponseBudget()
-        self._hasher = ThreadPoolExecutor(1)  # one at a time, since parsed JSON takes many times its text's memory
+        # One thread is enough, and parsed JSON takes many times the memory of its text.
+        self._hasher = ThreadPoolExecutor(1)
 
     async def serve(self, cycle: RequestCycle, request: Request, key: str, policy: "PolicyDynamic") -> None:
         self._bodies.grow_to(policy.max_request_bytes)
@@ -74,7 +75,7 @@ class Protector:
                 await self._answers.send_in_pieces(cycle, answer)
             else:
                 await cycle.respond(answer.status, answer.headers, answer.body, rest is not None)
-            del answer  # likewise
+            del answer  # The budget is about to give this memory to others too.
         finally:
             self._answers.release(cycle)
         if rest is not None:
@@ -154,10 +155,10 @@ class Protector:
                 on_interim=cycle.send_interim,
             )
             if response.status == 101:
-                response.close()  # it was offered no other protocol: reading now fails as an unknown outcome
+                response.close()  # The app was offered no other protocol, so reading now fails as an unknown outcome.
             status, headers, relay = response.status, end_to_end(response.headers), None
             if not response.complete and is_stream(headers.fields):
-                await cycle.respond(status, headers.spelled, b"", more=True)
+                await cycle.respond(status, headers.original, b"", more=True)
                 relay = Relay(cycle, response)
             content, whole = await self._answers.read(cycle, response, policy.max_response_bytes, deadline, relay)
         except NotSent as error:
@@ -167,7 +168,8 @@ class Protector:
             await self._claims.end(claim, Abandon(*claim.address))
             raise refusals.outcome_unknown(timed_out=error.timed_out) from error
         except BaseException:
-            self._claims.end_later(claim, Abandon(*claim.address))  # or it would be renewed for ever
+            # Without an ending, the claim would be renewed for ever.
+            self._claims.end_later(claim, Abandon(*claim.address))
             raise
         self._metrics.observe_upstream(time.monotonic() - started)
 
@@ -177,12 +179,12 @@ class Protector:
         else:
             outcome = "executed" if claim.confirmed else "unrecorded"
             fits = len(content) <= policy.max_response_bytes
-            sealed = seal.encrypt(status, headers.without(NOT_STORED).spelled, content) if fits else b""
+            sealed = seal.encrypt(status, headers.without(NOT_STORED).original, content) if fits else b""
             source = redirected_from(status, headers.fields, request, claim.operation.destination)
             stored = await self._claims.end(claim, Complete(*claim.address, status, sealed, source)) and fits
         if relay:
             content = content[relay.sent_bytes :]
-        return AppResponse(outcome, status, headers.spelled, content, stored, None if whole else response)
+        return AppResponse(outcome, status, headers.original, content, stored, None if whole else response)
 
 
 def _with_length(headers: list[Header], length: int) -> list[Header]:
@@ -190,6 +192,6 @@ def _with_length(headers: list[Header], length: int) -> list[Header]:
 
 
 async def _in_pieces(body: bytes) -> AsyncIterator[bytes]:
-    """Given whole, the body would be copied to join its head."""
+    """Yield the body in pieces, because a whole one would be copied to join its head."""
     for start in range(0, len(body), LARGE_BODY_BYTES):
         yield body[start : start + LARGE_BODY_BYTES]

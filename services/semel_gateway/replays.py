@@ -7,7 +7,7 @@ from urllib.parse import urljoin, urlsplit
 from zlib import crc32
 
 from semel_core.api.asgi import Header
-from semel_core.http.headers import NameCache
+from semel_core.http.headers import cached_by_name
 from semel_core.store.records import REDIRECT_STATUSES
 from semel_gateway.messages import Request
 
@@ -17,7 +17,7 @@ NOT_STORED = frozenset({b"set-cookie", REPLAYED[0]})
 TARGET_BYTES = 4  # of a destination; the rest stands for the host
 
 # These tell of the moment of the first answer, and a client that believed them later would slow down for nothing.
-_is_dated = NameCache(re.compile(rb"^(date|age)$|rate-?limit|call-limit|quota|throttl|-nonce$", re.I).search)
+_is_dated = cached_by_name(re.compile(rb"^(date|age)$|rate-?limit|call-limit|quota|throttl|-nonce$", re.I).search)
 
 
 def frees_key(status: int, fields: dict[bytes, bytes], release_on_status: frozenset[int], request: Request) -> bool:
@@ -48,7 +48,7 @@ def redirected_from(status: int, fields: dict[bytes, bytes], request: Request, i
 def replay_headers(stored: list[Header], now: float) -> list[Header]:
     headers = []
     for header in stored:
-        if not _is_dated[name := header[0]]:
+        if not _is_dated(name := header[0]):
             headers.append(header)
         elif name.lower() == b"date":
             headers.append((name, _http_date(int(now))))

@@ -13,8 +13,8 @@ from semel_core.http.sockets import reset
 from semel_core.server import BodyBudget, RequestCycle
 from semel_gateway.streams import Relay
 
-ANSWER_BUDGET_BYTES = 24 * 2**20  # sealing and storing an answer takes as much again
-PIECE_BYTES = 64 * 2**10  # what a connection buffers anyway, so an answer up to this size is not counted
+ANSWER_BUDGET_BYTES = 24 * 2**20  # Encrypting and storing a response takes as much again.
+PIECE_BYTES = 64 * 2**10  # A connection buffers this much anyway, so a response up to this size is not counted.
 SLOW_READER_SECONDS = 1.5  # while room is short, a stored answer may take this long to send
 
 
@@ -28,7 +28,7 @@ class AppResponse(Struct):
 
 
 class ResponseBudget:
-    """Holds each large answer's share, by its cycle, until `release`."""
+    """Counts each large response against the budget, by its request, until `release`."""
 
     def __init__(self) -> None:
         self._budget = BodyBudget(ANSWER_BUDGET_BYTES)
@@ -38,11 +38,11 @@ class ResponseBudget:
     async def read(
         self, cycle: RequestCycle, response: Response, limit: int, deadline: float, relay: Relay | None
     ) -> tuple[bytes, bool]:
-        """`response.read`, once there is room. Until then the body waits in the app's connection."""
+        """Read the body once the budget has room for it. Until then it waits in the app's connection."""
         room = PIECE_BYTES
         while not response.complete and response.buffered <= limit:
             if relay:
-                await relay.send_news()
+                await relay.send_new_chunks()
             if response.buffered <= room:
                 await response.arrival()
                 continue
@@ -64,7 +64,7 @@ class ResponseBudget:
             self._hold(cycle, size)
 
     async def send_in_pieces(self, cycle: RequestCycle, answer: AppResponse) -> None:
-        """At the client's pace, so that the body is never copied whole into a buffer that nothing counts."""
+        """Send at the client's pace, so that the body is never copied whole into a buffer that nothing counts."""
         if answer.stored and cycle in self._shares:
             self._sending_stored_since[cycle] = time.monotonic()
         if not cycle.response_started:
@@ -95,7 +95,7 @@ class ResponseBudget:
         self._budget.take(size)
 
     def _drop_slow_readers(self) -> None:
-        """They lose nothing: a retry gets the replay."""
+        """Disconnect clients that are slow to read a stored response. They lose nothing, since a retry replays it."""
         slow_if_before = time.monotonic() - SLOW_READER_SECONDS
         for cycle, since in self._sending_stored_since.items():
             if since < slow_if_before:

@@ -26,9 +26,9 @@ class Relay:
         self._exchange = cycle
         self._response = response
 
-    async def send_news(self) -> None:
+    async def send_new_chunks(self) -> None:
         """This never waits for a slow client, because the app's answer must be read and stored in any case."""
-        if not self._exchange.flow.write_paused and (news := b"".join(self._response.chunks[self._sent_chunks :])):
+        if not self._exchange.flow.write_paused and (data := b"".join(self._response.chunks[self._sent_chunks :])):
             self._sent_chunks = len(self._response.chunks)
-            self.sent_bytes += len(news)
-            await self._exchange.send({"type": "http.response.body", "body": news, "more_body": True})
+            self.sent_bytes += len(data)
+            await self._exchange.send({"type": "http.response.body", "body": data, "more_body": True})

@@ -9,8 +9,8 @@ from semel_gateway.fingerprint import (
     MAX_JSON_DEPTH,
     MAX_PARTS,
     Fingerprinter,
+    canonical_json,
     digest_parts,
-    respell_json,
 )
 
 JSON = b"application/json"
@@ -31,15 +31,15 @@ values = st.recursive(
 
 @given(values)
 def test_json_has_one_spelling_and_keeps_its_value(value):
-    respelled = respell_json(json.dumps(value, indent=2).encode())
-    assert respelled == respell_json(json.dumps(value, sort_keys=True, ensure_ascii=False).encode())
-    assert json.loads(respelled) == value
+    canonical = canonical_json(json.dumps(value, indent=2).encode())
+    assert canonical == canonical_json(json.dumps(value, sort_keys=True, ensure_ascii=False).encode())
+    assert json.loads(canonical) == value
 
 
 @given(tricky_text, values, values)
 def test_a_repeated_member_is_never_merged(name, first, last):
     text = f"[{{{json.dumps(name)}: {json.dumps(first)}, {json.dumps(name, ensure_ascii=False)}: {json.dumps(last)}}}]"
-    assert respell_json(text.encode()) is None
+    assert canonical_json(text.encode()) is None
 
 
 @pytest.mark.parametrize(
@@ -74,11 +74,11 @@ def test_malformed_json_is_compared_as_bytes(text):
 
 
 def test_json_limits():
-    assert respell_json(nested(MAX_JSON_DEPTH)) == nested(MAX_JSON_DEPTH).replace(b" ", b"")
-    assert respell_json(nested(MAX_JSON_DEPTH + 1)) is None
-    assert respell_json(b'"%s"' % (b"[" * 1000)) is not None
-    assert respell_json(b"1".ljust(MAX_JSON_BYTES)) == b"1"
-    assert respell_json(b"1".ljust(MAX_JSON_BYTES + 1)) is None
+    assert canonical_json(nested(MAX_JSON_DEPTH)) == nested(MAX_JSON_DEPTH).replace(b" ", b"")
+    assert canonical_json(nested(MAX_JSON_DEPTH + 1)) is None
+    assert canonical_json(b'"%s"' % (b"[" * 1000)) is not None
+    assert canonical_json(b"1".ljust(MAX_JSON_BYTES)) == b"1"
+    assert canonical_json(b"1".ljust(MAX_JSON_BYTES + 1)) is None
 
 
 def test_which_headers_matter():

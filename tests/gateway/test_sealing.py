@@ -7,7 +7,7 @@ from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
 from semel_core.resources.policy import PolicyStatic
 from semel_core.store.keys import key_digest
-from semel_gateway.fingerprint import Fingerprinter, respell_json
+from semel_gateway.fingerprint import Fingerprinter, canonical_json
 from semel_gateway.identity import Callers
 from semel_gateway.sealing import Seal
 
@@ -85,7 +85,7 @@ def test_known_json_spelling():
         r'{"\ud83d\ude00": [1.50, 1E+2, -0, -0.0, 18446744073709551616], "\uff5a": "\/\u000a\u001F\u007f", "Z": null}'
     )
     expected = '{"Z":null,"\uff5a":"/\\n\\u001f\x7f","\U0001f600":[1.50,1E+2,0,-0.0,18446744073709551616]}'
-    assert respell_json(given.encode()) == expected.encode()
+    assert canonical_json(given.encode()) == expected.encode()
 
 
 def test_known_sealed_response():

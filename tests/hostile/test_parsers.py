@@ -21,7 +21,7 @@ from semel_core.resources.field_errors import InvalidResource, validate
 from semel_core.resources.policy import PolicyStatic, Rule
 from semel_core.store import queues, records
 from semel_core.store.wire import Failure, Operation
-from semel_gateway.fingerprint import Fingerprinter, respell_json
+from semel_gateway.fingerprint import Fingerprinter, canonical_json
 from semel_gateway.identity import Callers
 from semel_gateway.rules import Rules, normalise, parse_key
 from semel_gateway.sealing import Seal
@@ -95,9 +95,9 @@ def test_paths_and_globs(glob, path):
 @fuzz
 @given(mutated(JSON))
 def test_json_has_one_spelling_of_the_same_value(text):
-    if (respelled := respell_json(text)) is not None:
-        assert respell_json(respelled) == respelled
-        assert json.loads(respelled, parse_int=float) == json.loads(text, parse_int=float)
+    if (canonical := canonical_json(text)) is not None:
+        assert canonical_json(canonical) == canonical
+        assert json.loads(canonical, parse_int=float) == json.loads(text, parse_int=float)
 
 
 @fuzz

@@ -12,7 +12,7 @@ import httptools
 from semel_core.http.dial import describe
 from semel_core.http.errors import OutcomeUnknown
 from semel_core.http.headers import LAST_CHUNK, MAX_HEAD_BYTES, Header, ReceivedHeaders, encode_chunk
-from semel_core.http.repair import Tidier
+from semel_core.http.repair import Repairer
 from semel_core.http.response import Response
 from semel_core.http.sockets import has_unread_input
 from semel_core.http.urls import Origin
@@ -41,7 +41,7 @@ class Connection(asyncio.Protocol):
         self._parser.set_dangerous_leniencies(lenient_spaces_after_chunk_size=True)  # padding changes no size
         # The response's earlier reads, kept to parse it again. None once its body has begun, or they are too many.
         self._received: bytes | None = b""
-        self._tidier: Tidier | None = None
+        self._repairer: Repairer | None = None
         self._response: Response | None = None
         self._headers: list[Header] = []
         self._chunks: list[bytes] = []
@@ -53,8 +53,8 @@ class Connection(asyncio.Protocol):
         self._upload: asyncio.Task[None] | None = None
         self._writable = asyncio.Event()
         self._writable.set()
-        self._deadline = self._alarm_at = math.inf
-        self._alarm: asyncio.TimerHandle | None = None
+        self._deadline = self._timer_at = math.inf
+        self._timer: asyncio.TimerHandle | None = None
 
     def was_dropped(self) -> bool:
         """Whether the server has closed this idle connection, or spoken out of turn, unnoticed by the loop so far.
@@ -76,9 +76,9 @@ class Connection(asyncio.Protocol):
         self._is_head = is_head
         self._on_interim = on_interim
         self._deadline = deadline
-        # An alarm left from an earlier request is kept: it sets itself again if it rings too soon.
-        if deadline < self._alarm_at:
-            self._set_alarm()
+        # A timer left from an earlier request is kept: it sets itself again if it fires too soon.
+        if deadline < self._timer_at:
+            self._set_timer()
         self.transport.write(data)
         return response
 
@@ -140,8 +140,8 @@ class Connection(asyncio.Protocol):
     def _stop_background_work(self) -> None:
         if self._upload is not None:
             self._upload.cancel()
-        if self._alarm is not None:
-            self._alarm.cancel()
+        if self._timer is not None:
+            self._timer.cancel()
 
     def _finish(self, response: Response) -> None:
         response.complete = True
@@ -155,10 +155,10 @@ class Connection(asyncio.Protocol):
         self._reused = True
         self._release(self)
 
-    def _parse_tidied(self, received: bytes) -> None:
-        """Parse the response again, tidied. Where it ends is less sure, so no request may follow it."""
+    def _parse_repaired(self, received: bytes) -> None:
+        """Parse the response again, repaired. Where it ends is less sure, so no request may follow it."""
         self._reusable = False
-        self._tidier = Tidier()
+        self._repairer = Repairer()
         self._parser = httptools.HttpResponseParser(self)
         self._headers = []
         self._status = self._head_bytes = self._unparsed_bytes = 0
@@ -170,20 +170,20 @@ class Connection(asyncio.Protocol):
             self._on_drop()
         self.fail(reason)
 
-    def _set_alarm(self) -> None:
-        if self._alarm is not None:
-            self._alarm.cancel()
-        self._alarm_at = self._deadline
-        self._alarm = self.loop.call_at(self._deadline, self._ring)
+    def _set_timer(self) -> None:
+        if self._timer is not None:
+            self._timer.cancel()
+        self._timer_at = self._deadline
+        self._timer = self.loop.call_at(self._deadline, self._check_deadline)
 
-    def _ring(self) -> None:
-        rang_for, self._alarm_at = self._alarm_at, math.inf
+    def _check_deadline(self) -> None:
+        fired_for, self._timer_at = self._timer_at, math.inf
         if self._response is None:
             return
-        if self._deadline <= rang_for:
+        if self._deadline <= fired_for:
             self.fail("timed out", timed_out=True)
         elif self._deadline < math.inf:
-            self._set_alarm()
+            self._set_timer()
 
     # Called by the event loop.
 
@@ -197,16 +197,16 @@ class Connection(asyncio.Protocol):
             return
         self._unparsed_bytes += len(data)
         try:
-            if self._tidier is not None:
-                data = self._tidier.feed(data)
+            if self._repairer is not None:
+                data = self._repairer.feed(data)
             self._parser.feed_data(data)
         except httptools.HttpParserUpgrade as upgrade:
             self._ended = False
             self._chunks.append(data[upgrade.args[0] :])
             self.transport.pause_reading()
         except (httptools.HttpParserError, ValueError) as error:
-            if not self._ended and self._tidier is None and self._received is not None:
-                self._parse_tidied(self._received + data)
+            if not self._ended and self._repairer is None and self._received is not None:
+                self._parse_repaired(self._received + data)
                 return
             if not self._ended:
                 cause = error.__context__ if isinstance(error, httptools.HttpParserCallbackError) else error

@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 from semel_core.http.errors import NotSent
 from semel_core.http.urls import Origin
 
-# For the look-up, and for each address's TCP and TLS handshakes: room for three lost packets or one dead DNS server.
+# The look-up and each address's handshakes get this long, which allows for three lost packets or one dead DNS server.
 STEP_SECONDS = 10.0
 MAX_RESOLVER_THREADS = 64  # started only as needed: this many names may hang before another has to wait
 
@@ -25,7 +25,7 @@ _system_trust = functools.cache(ssl.create_default_context)
 
 @functools.cache
 def _resolver(_process: int) -> tuple[ThreadPoolExecutor, dict[str, Future[Any]]]:
-    """Threads, and the look-ups under way. They are a process's own, since a forked child inherits no threads."""
+    """The resolver's threads and look-ups. Each process has its own, since a forked child inherits no threads."""
     return ThreadPoolExecutor(MAX_RESOLVER_THREADS), {}
 
 

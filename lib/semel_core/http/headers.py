@@ -4,6 +4,7 @@ import string
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from collections.abc import Set as AbstractSet
+from functools import lru_cache
 from typing import TypeVar
 
 Header = tuple[bytes, bytes]
@@ -14,68 +15,65 @@ HOP_BY_HOP = frozenset(
     {b"connection", b"keep-alive", b"proxy-connection", b"te", b"trailer", b"transfer-encoding", b"upgrade"}
 )
 
-# Twice what common ingresses let through, and small enough that a thousand unfinished heads fit in memory.
+# This is twice what common ingresses let through, and small enough that a thousand unfinished heads fit in memory.
 MAX_HEAD_BYTES = 64 * 1024
 
 LAST_CHUNK = b"0\r\n\r\n"
 
 # Clients choose the names, so the memory for them is bounded.
-MAX_REMEMBERED_NAMES = 1024
-MAX_REMEMBERED_NAME_BYTES = 64
+MAX_CACHED_NAMES = 1024
+MAX_CACHED_NAME_BYTES = 256
 
 _TOKEN = (string.ascii_letters + string.digits + "!#$%&'*+-.^_`|~").encode()
 _FRAMING = frozenset({b"content-length", b"transfer-encoding", b"connection"})
 
 
-class NameCache(dict[bytes, T]):
-    """What a function says of each header or host name. Traffic has few, and a look-up costs less than a call."""
+def cached_by_name(function: Callable[[bytes], T]) -> Callable[[bytes], T]:
+    """Cache a function of a header's, host's or cookie's name. Traffic has few names, and a look-up is cheap."""
 
-    def __init__(self, function: Callable[[bytes], T]) -> None:
-        self._function = function
+    @lru_cache(MAX_CACHED_NAMES)
+    def cached(name: bytes) -> T:
+        if len(name) > MAX_CACHED_NAME_BYTES:  # a name can take 64 KiB, so at most one long one is kept
+            cached.cache_clear()
+        return function(name)
 
-    def __missing__(self, name: bytes) -> T:
-        result = self._function(name)
-        if len(self) < MAX_REMEMBERED_NAMES and len(name) <= MAX_REMEMBERED_NAME_BYTES:
-            self[name] = result
-        return result
+    return cached
 
 
 class ReceivedHeaders:
     """The headers of a parsed head. Iterating gives them as ASGI has them, with names in lower case."""
 
-    __slots__ = ("fields", "spelled")
+    __slots__ = ("fields", "original")
 
-    def __init__(self, spelled: list[Header]) -> None:
+    def __init__(self, original: list[Header]) -> None:
         # In order, and as their sender wrote them, for a proxy to pass on.
-        self.spelled = spelled
+        self.original = original
         # By lower-case name. A repeated header has its values a line each.
-        self.fields = {name.lower(): value for name, value in spelled}
-        if len(self.fields) < len(spelled):
+        self.fields = {name.lower(): value for name, value in original}
+        if len(self.fields) < len(original):
             values = defaultdict(list)
             for name, value in self:
                 values[name].append(value)
             self.fields = {name: b"\n".join(lines) for name, lines in values.items()}
 
     def __iter__(self) -> Iterator[Header]:
-        return ((name.lower(), value) for name, value in self.spelled)
+        return ((name.lower(), value) for name, value in self.original)
 
     def without(self, names: AbstractSet[bytes]) -> "ReceivedHeaders":
         if names.isdisjoint(self.fields):
             return self
-        return ReceivedHeaders([header for header in self.spelled if header[0].lower() not in names])
+        return ReceivedHeaders([header for header in self.original if header[0].lower() not in names])
 
 
 def is_token(text: bytes) -> bool:
     return bool(text) and not text.translate(None, _TOKEN)
 
 
-def _framing_name(spelling: bytes) -> bytes | None:
-    if not is_token(spelling):
+@cached_by_name
+def _framing_name(given: bytes) -> bytes | None:
+    if not is_token(given):
         raise ValueError("a header name is empty or holds a character that names may not")
-    return name if (name := spelling.lower()) in _FRAMING else None
-
-
-_FRAMING_NAMES = NameCache(_framing_name)
+    return name if (name := given.lower()) in _FRAMING else None
 
 
 def read_framing(headers: list[Header]) -> tuple[int | None, bool, bool]:
@@ -85,8 +83,8 @@ def read_framing(headers: list[Header]) -> tuple[int | None, bool, bool]:
     """
     length = None
     chunked = closes = False
-    for spelling, value in headers:
-        if (name := _FRAMING_NAMES[spelling]) is None:
+    for given, value in headers:
+        if (name := _framing_name(given)) is None:
             continue
         if name == b"content-length":
             if length is not None or not value.isdigit():
@@ -113,5 +111,5 @@ def encode_head(start_line: bytes, headers: list[Header]) -> bytes:
 
 
 def encode_chunk(data: bytes) -> bytes:
-    """Nothing for no data, because an empty chunk would end the body."""
+    """Frame data as a chunk. No data gives no chunk, because an empty one would end the body."""
     return b"%x\r\n%b\r\n" % (len(data), data) if data else b""

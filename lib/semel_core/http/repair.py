@@ -14,7 +14,7 @@ _LENGTH, _CODING = b"content-length", b"transfer-encoding"
 _CHUNKED = (b"Transfer-Encoding", b"chunked")
 
 
-class Tidier:
+class Repairer:
     """A filter for the bytes of one response. It drops interim responses, and tidies the final head and any chunks."""
 
     def __init__(self) -> None:

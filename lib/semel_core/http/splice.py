@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 
 class RawConnection(NamedTuple):
-    """A connection that HTTP has let go of, with reading paused, and the bytes already read past the head."""
+    """A connection that no longer carries HTTP. Reading is paused, and the bytes read past the head are kept."""
 
     transport: asyncio.Transport
     received: bytes

@@ -10,7 +10,7 @@ from semel_core.api.problems import Problem
 from semel_core.server.load import overloaded
 from semel_core.server.request_cycle import ClientGone, RequestCycle
 
-# Long enough to ride out a burst, short enough that a client hears of real overload before its own timeout.
+# This rides out a burst, and still tells a client of real overload before its own timeout.
 ROOM_WAIT_SECONDS = 2.0
 # A body that holds memory must keep arriving: after the grace, at no less than the pace of a poor mobile link.
 GRACE_SECONDS = 30.0
@@ -86,7 +86,8 @@ class _Share:
         try:
             while True:
                 if announced and most - self._held > budget.free_bytes:
-                    await budget.require_room(most - self._held)  # before receiving, which lets in more from the socket
+                    # The wait comes first, because receiving lets in more from the socket.
+                    await budget.require_room(most - self._held)
                 message = await self._receive()
                 if message["type"] != "http.request":
                     raise ClientGone
@@ -104,7 +105,7 @@ class _Share:
                 parts.write(part)
                 if not more:
                     return parts.getvalue()
-                del message, part  # or they would stay, uncounted, during the next wait
+                del message, part  # Otherwise they would stay in memory, uncounted, during the next wait.
                 if time.monotonic() - started > GRACE_SECONDS + self._held / MIN_BYTES_PER_SECOND:
                     raise Problem(408, "request-timeout", "The body is arriving too slowly.")
         except BaseException:

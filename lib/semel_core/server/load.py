@@ -1,4 +1,4 @@
-"""How much a server takes on. It only measures: each service's front door decides which requests may be shed."""
+"""How much a server takes on. It only measures, and each service decides which requests to shed."""
 
 import asyncio
 from dataclasses import dataclass

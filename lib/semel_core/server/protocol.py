@@ -163,7 +163,7 @@ class Protocol(HttpToolsProtocol):
         """The parser stops after any Upgrade head, as if it had no body."""
         self._parse_again = False
         line = b"%b %b HTTP/%b" % (self.parser.get_method(), self.url, self.parser.get_http_version().encode())
-        headers = ReceivedHeaders(self.headers).without({b"upgrade", b"http2-settings"}).spelled
+        headers = ReceivedHeaders(self.headers).without({b"upgrade", b"http2-settings"}).original
         self._parse_anew(encode_head(line, headers))
 
     def _parse_anew(self, head: bytes) -> None:

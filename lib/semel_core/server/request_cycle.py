@@ -21,7 +21,7 @@ _STATUS_LINES = {status: b"HTTP/1.1 %d %b" % (status, _PHRASES.get(status, b""))
 
 
 class ClientGone(Exception):
-    """The client left before its request was whole. An app may let this rise: nothing is logged or sent."""
+    """The client left before its request was whole. An app need not catch this: nothing is logged or sent."""
 
 
 class RequestCycle:
@@ -48,8 +48,8 @@ class RequestCycle:
         # What has come of the request's body, and the app has not taken yet.
         self.body: bytes | bytearray = b""
         self.more_body = True
-        self._has_news = False  # for `receive`
-        self._news: asyncio.Event | None = None  # made only if the app has to wait
+        self._has_input = False  # for `receive`
+        self._input_arrived: asyncio.Event | None = None  # made only if the app has to wait
         # Called once if the client leaves before the response is complete.
         self.on_disconnect: Callable[[], object] | None = None
         # The client sends no more. It may be waiting or gone, and only a write to it can tell which.
@@ -145,13 +145,13 @@ class RequestCycle:
 
     def take_body(self) -> bytes:
         """As much of the body as has come. Without `more_body`, that is all of it, and `receive` is not needed."""
-        body, self.body, self._has_news = bytes(self.body), b"", False
+        body, self.body, self._has_input = bytes(self.body), b"", False
         return body
 
     def _announce(self) -> None:
-        self._has_news = True
-        if self._news is not None:
-            self._news.set()
+        self._has_input = True
+        if self._input_arrived is not None:
+            self._input_arrived.set()
 
     async def run(self, app: Any) -> None:
         try:
@@ -166,7 +166,7 @@ class RequestCycle:
             detail = "The request failed. The log has the cause."
             await self._send_problem(Problem(500, "internal-error", detail).because(error))
         finally:
-            # Here, because a done callback would cost each request another step of the loop.
+            # This is done here, because a done callback would cost each request another step of the loop.
             del self._load.running[self]
             self._load.unanswered.discard(self)
             self.body = b""  # what was never read would stay for as long as the connection
@@ -192,13 +192,13 @@ class RequestCycle:
             # Once the body is whole, reading is paused only to hold back pipelined requests.
             if self.more_body:
                 self.flow.resume_reading()
-            elif not self._has_news:
+            elif not self._has_input:
                 # The app has the whole body, so it waits for the client to leave, and this is the only sign of that.
                 self.when_half_closed(self.transport.close)
-            if not self._has_news:
-                self._news = self._news or asyncio.Event()
-                self._news.clear()
-                await self._news.wait()
+            if not self._has_input:
+                self._input_arrived = self._input_arrived or asyncio.Event()
+                self._input_arrived.clear()
+                await self._input_arrived.wait()
         if self.disconnected or self.response_complete:
             return {"type": "http.disconnect"}
         return {"type": "http.request", "body": self.take_body(), "more_body": self.more_body}
@@ -218,7 +218,7 @@ class RequestCycle:
             raise RuntimeError(f"{message['type']} is out of turn")
 
     async def respond(self, status: int, headers: list[Header], body: bytes, more: bool = False) -> None:
-        """The two first messages of a response in one step."""
+        """Send the head and the first part of the body in one step."""
         if self.flow.write_paused and not self.disconnected:
             await self.flow.drain()
         if self.transport.is_closing():
@@ -275,7 +275,7 @@ class RequestCycle:
         self.response_complete = True
         self._announce()
         if len(self._load.running) > 1 and not self.more_body:
-            # A store batch finishes many requests at once. Their writes cost less side by side than between them.
+            # A store batch finishes many requests at once, and their writes cost less when they are made together.
             self._load.loop.call_soon(self._write_last, data)
         else:
             self._write_last(data)

@@ -57,7 +57,7 @@ async def serve(
     async with contextlib.AsyncExitStack() as ports:
         if listen.admin_port is not None:
             admin = admin_app(stop, ready, config)
-            await ports.enter_async_context(_listening(admin, listen.host, listen.admin_port, _brisk(timeouts)))
+            await ports.enter_async_context(_listening(admin, listen.host, listen.admin_port, _without_grace(timeouts)))
         await ports.enter_async_context(_listening(app, listen.host, listen.port, timeouts, capacity, tls))
         await stop.wait()
 
@@ -82,11 +82,11 @@ async def serve_admin(
     async with contextlib.AsyncExitStack() as ports:
         if port is not None:
             admin = admin_app(stop, ready, config)
-            await ports.enter_async_context(_listening(admin, host, port, _brisk(_DEFAULT_TIMEOUTS)))
+            await ports.enter_async_context(_listening(admin, host, port, _without_grace(_DEFAULT_TIMEOUTS)))
         await stop.wait()
 
 
-def _brisk(timeouts: Timeouts) -> Timeouts:
+def _without_grace(timeouts: Timeouts) -> Timeouts:
     """A probe or a scrape that loses its connection comes again, so nothing waits for one."""
     return dataclasses.replace(timeouts, stop_idle=0, stop_streams=0)
 

@@ -26,10 +26,10 @@ async def tunnel(request, service):
 
     async def proxy(scope, receive, send):
         with await pool.request(
-            b"GET", scope["target"], scope["headers"].spelled, deadline=after(deadline)
+            b"GET", scope["target"], scope["headers"].original, deadline=after(deadline)
         ) as response:
             upstream = response.detach()
-        await splice(scope["cycle"].upgrade(response.headers.spelled), upstream)
+        await splice(scope["cycle"].upgrade(response.headers.original), upstream)
         service.scopes.append(scope)
 
     async def open_tunnel(seconds=30, **timeouts):
