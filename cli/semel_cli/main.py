@@ -4,9 +4,9 @@ import sys
 
 import click
 
+from semel.errors import SemelError
 from semel_cli.commands import connect, keys, local, render, send, serve, sinks, token, usage
 from semel_cli.terminal import CommandError, Status
-from semel_core.errors import SemelError
 
 HELP_COLUMNS = 120  # at most; a narrower terminal gets less
 

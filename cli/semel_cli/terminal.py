@@ -8,7 +8,7 @@ from typing import Literal
 
 import click
 
-from semel_core.errors import SemelError
+from semel.errors import SemelError
 from semel_core.formatting import escape_unprintable
 
 Format = Literal["text", "json"]

@@ -4,8 +4,8 @@ import base64
 import secrets
 from datetime import UTC, datetime
 
+from semel.errors import SemelError
 from semel_core.api.tokens import parse_root_keys
-from semel_core.errors import SemelError
 from semel_operator import names
 from semel_operator.injector import certificates
 from semel_operator.injector.certificates import BUNDLE_FIELD, CERTIFICATE_FIELD

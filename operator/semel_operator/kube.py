@@ -8,7 +8,7 @@ import msgspec
 import urllib3
 from kubernetes import client, config
 
-from semel_core.errors import SemelError
+from semel.errors import SemelError
 from semel_operator import metrics
 from semel_operator.reconcile.objects import Json, Kind
 

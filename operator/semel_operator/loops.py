@@ -6,7 +6,7 @@ from contextlib import suppress
 
 import structlog
 
-from semel_core.errors import SemelError
+from semel.errors import SemelError
 from semel_operator import metrics
 
 log = structlog.get_logger()

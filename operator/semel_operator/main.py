@@ -7,7 +7,7 @@ from typing import TypeVar
 
 import httpx
 
-from semel_core.errors import SemelError
+from semel.errors import SemelError
 from semel_core.runtime.tasks import run_with_background, task_group
 from semel_core.server import serve_admin
 from semel_operator.bootstrap import Bootstrap

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import structlog
 
+from semel.errors import SemelError
 from semel_core.config import PolicyFolder
-from semel_core.errors import SemelError
 from semel_core.http import Pool, split_url
 from semel_core.runtime.reloading_value import ReloadingValue
 from semel_core.runtime.tasks import run_with_background

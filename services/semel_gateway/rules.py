@@ -9,7 +9,7 @@ from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 from urllib.parse import unquote_to_bytes
 
-from semel_core.api.limits import MAX_KEY_CHARACTERS
+from semel.limits import MAX_KEY_CHARACTERS
 from semel_core.api.problems import Problem
 
 if TYPE_CHECKING:

@@ -6,8 +6,8 @@ from datetime import datetime
 
 import msgspec
 
+from semel.errors import SemelError
 from semel_core.api.asgi import Header
-from semel_core.errors import SemelError
 from semel_core.store.queues import Row
 
 ID_BYTES = 16

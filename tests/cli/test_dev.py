@@ -11,8 +11,8 @@ import httpx
 import pytest
 import yaml
 
+from semel.errors import SemelError
 from semel_cli.dev.source import choose_policy
-from semel_core.errors import SemelError
 from semel_core.resources.objects import IdempotencyPolicy
 from tests.cli.running import SEMEL, refusal, semel
 from tests.support.processes import Server, free_port, wait_until

@@ -3,9 +3,9 @@ import json
 import pytest
 import yaml
 
+from semel.errors import SemelError
 from semel_cli.manifests.documents import MAX_FILE_BYTES
 from semel_cli.manifests.loading import load_manifests
-from semel_core.errors import SemelError
 
 SINK = """\
 apiVersion: semel.dev/v1alpha1

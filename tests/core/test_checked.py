@@ -6,8 +6,8 @@ from types import SimpleNamespace
 import pytest
 
 import semel_core
+from semel.errors import SemelError
 from semel_core.config import PolicyFolder, checked
-from semel_core.errors import SemelError
 from semel_core.resources.field_errors import validate
 from semel_core.resources.fields import Model
 from semel_core.resources.policy import PolicyDynamic, PolicySpec, PolicyStatic

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pytest
 
+from semel.errors import SemelError
 from semel_core.config import PolicyFolder
 from semel_core.config.sinks import SinkFolder
-from semel_core.errors import SemelError
 from tests.support.processes import eventually
 from tests.support.resource_cases import REF
 from tests.support.resources import remove_sink, write_policy, write_sink

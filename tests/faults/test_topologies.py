@@ -9,7 +9,7 @@ import pytest
 from redis import RedisCluster
 from redis.crc import key_slot
 
-from semel_core.errors import SemelError
+from semel.errors import SemelError
 from semel_core.runtime.tasks import task_group
 from semel_core.store.client import StoreClient, StoreUnavailable
 from semel_core.store.queues import Admission, FindBacklogs

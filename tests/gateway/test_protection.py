@@ -5,7 +5,7 @@ import asyncio
 import pytest
 from redis import Redis
 
-from semel_core.errors import SemelError
+from semel.errors import SemelError
 from semel_gateway import protect, sealing
 from tests.gateway.parts import hang_up, http_response, refusal, replayed
 from tests.support.processes import eventually, free_port

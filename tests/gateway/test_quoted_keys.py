@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from semel_core.api.limits import MAX_KEY_CHARACTERS
+from semel.limits import MAX_KEY_CHARACTERS
 from semel_core.api.problems import Problem
 from semel_gateway.rules import parse_key
 

@@ -6,9 +6,9 @@ import secrets
 import msgspec
 import pytest
 
+from semel.errors import SemelError
 from semel_cli.manifests.documents import read_documents
 from semel_core.api.tokens import ADMIN, mint, parse_root_keys
-from semel_core.errors import SemelError
 from semel_core.resources.field_errors import InvalidResource, validate
 from semel_core.resources.objects import HttpSink, IdempotencyPolicy
 from semel_core.store import records

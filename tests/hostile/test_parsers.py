@@ -10,12 +10,12 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
+from semel.errors import SemelError
+from semel.retry_after import MAX_HOLD_SECONDS
 from semel_cli.manifests.loading import load_manifests
 from semel_core.api.problems import Problem
 from semel_core.api.tokens import Access, mint, parse_root_keys
-from semel_core.errors import SemelError
 from semel_core.http import split_url
-from semel_core.http.retry_after import MAX_HOLD_SECONDS
 from semel_core.resources import units
 from semel_core.resources.field_errors import InvalidResource, validate
 from semel_core.resources.policy import PolicyStatic, Rule

@@ -10,8 +10,8 @@ import pytest
 import trustme
 from standardwebhooks import Webhook
 
+from semel.errors import SemelError
 from semel_core.config.sinks import SinkFolder
-from semel_core.errors import SemelError
 from semel_sink.delivery.addresses import AddressGuard
 from semel_sink.delivery.credentials import Credentials
 from semel_sink.delivery.receiver import Receiver

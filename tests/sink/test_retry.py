@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from semel_core.http.retry_after import retry_after_seconds
+from semel.retry_after import retry_after_seconds
 from semel_core.resources.field_errors import validate
 from semel_core.resources.sink import RateLimit, Retry
 from semel_core.store.queues import Clock, Fate

@@ -6,7 +6,7 @@ from itertools import count
 import httpx
 import pytest
 
-from semel_core.errors import SemelError
+from semel.errors import SemelError
 from tests.cli.running import semel
 from tests.sink.service import ASLEEP, ONE_TRY, ref
 from tests.support.processes import semel_service, wait_until

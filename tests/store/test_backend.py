@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from redis import Redis
 
-from semel_core.errors import SemelError
+from semel.errors import SemelError
 from semel_core.store.queues import Admission
 from semel_store.backend.backend import Backend, RedisOptions
 from semel_store.backend.health import read_health

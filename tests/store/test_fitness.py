@@ -9,7 +9,7 @@ import pytest
 import trustme
 from redis import Redis
 
-from semel_core.errors import SemelError
+from semel.errors import SemelError
 from semel_core.store.client import StoreClient, StoreUnavailable
 from semel_core.store.records import Outcome
 from semel_store.backend.backend import Backend, RedisOptions

@@ -9,13 +9,13 @@ from typing import Any
 import click
 import httpx
 
+from semel.limits import MAX_KEY_CHARACTERS
 from semel_cli.admin import key_output
 from semel_cli.admin.output import Json
 from semel_cli.admin.store import call_store
 from semel_cli.remote import find
 from semel_cli.terminal import CommandError, Format, Status, confirm, hint, show
 from semel_core import formatting
-from semel_core.api.limits import MAX_KEY_CHARACTERS
 from semel_core.api.problems import Problem
 from semel_core.store.recovery import HANDLE_PATTERN, MAX_PAGE_RECORDS
 from semel_gateway.rules import parse_key

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 
+from semel.limits import MAX_CALL_MESSAGES
 from semel_cli.admin.output import Json, counted
 from semel_cli.admin.sinks import Sink, backlog
 from semel_cli.remote import call
 from semel_cli.terminal import CommandError, Format, Status, confirm, hint, progress_bar, show
-from semel_core.api.limits import MAX_CALL_MESSAGES
 from semel_core.formatting import escape_unprintable
 
 

@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from semel.client.settings import Endpoint
+from semel.limits import MAX_CALL_MESSAGES
 from semel_cli.admin import sink_output
 from semel_cli.admin.output import Json
 from semel_cli.remote import Query, call, find
 from semel_cli.terminal import Format, hint, show
-from semel_core.api.limits import MAX_CALL_MESSAGES
 
 TABLE_ROWS = 50  # unless --limit says otherwise
 

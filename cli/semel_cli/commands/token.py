@@ -4,8 +4,8 @@ from pathlib import Path
 
 import click
 
+from semel.errors import SemelError
 from semel_cli.commands.options import PATH, flag
-from semel_core.errors import SemelError
 
 
 @click.command()

@@ -6,7 +6,7 @@ from rich.console import Console
 from rich.padding import Padding
 from rich.text import Text
 
-from semel_core.errors import SemelError
+from semel.errors import SemelError
 
 MAX_COLUMNS = 100
 BEAT_SECONDS = 0.8  # a pause between scenes for someone who is watching

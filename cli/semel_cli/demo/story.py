@@ -13,13 +13,13 @@ from typing import Any
 
 import httpx
 
+from semel.errors import SemelError
 from semel_cli.demo.narrator import Narrator
 from semel_cli.demo.shop import Shop
 from semel_cli.dev.dev import sink_url
 from semel_cli.dev.scratch import scratch_folder
 from semel_cli.dev.service import Service, free_listens, url_of
 from semel_cli.dev.stack import StackSettings, running_stack
-from semel_core.errors import SemelError
 from semel_core.runtime.tasks import task_group
 from semel_core.server import serve
 

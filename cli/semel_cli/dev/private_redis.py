@@ -13,8 +13,8 @@ from urllib.parse import quote
 
 import structlog
 
+from semel.errors import SemelError
 from semel_cli.child_process import tethered
-from semel_core.errors import SemelError
 
 log = structlog.get_logger()
 

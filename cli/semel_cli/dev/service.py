@@ -7,8 +7,8 @@ from collections.abc import Callable, Coroutine
 from contextlib import ExitStack, suppress
 from typing import Any, Self
 
+from semel.errors import SemelError
 from semel_cli.commands.options import LOOPBACK
-from semel_core.errors import SemelError
 from semel_core.server import Listen
 
 POLL_SECONDS = 0.01

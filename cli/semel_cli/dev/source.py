@@ -3,9 +3,9 @@
 import asyncio
 from pathlib import Path
 
+from semel.errors import SemelError
 from semel_cli.manifests.loading import Manifests, load_manifests, manifest_files
 from semel_core.config.files import stamp
-from semel_core.errors import SemelError
 from semel_core.resources.objects import API_VERSION, IdempotencyPolicy
 
 # A save is read once the files have been still for one poll, so that a half-written one is not.

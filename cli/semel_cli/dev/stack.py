@@ -10,6 +10,7 @@ from pathlib import Path
 import semel_gateway.main
 import semel_sink.main
 import semel_store.main
+from semel.errors import SemelError
 from semel_cli.dev.private_redis import private_redis
 from semel_cli.dev.scratch import scratch_folder
 from semel_cli.dev.service import Service, require_free, url_of
@@ -17,7 +18,6 @@ from semel_cli.dev.source import Source
 from semel_cli.manifests.config_folder import SINKS_FOLDER, policy_folder, write_config
 from semel_cli.manifests.loading import Manifests
 from semel_core.config.render import static_digest
-from semel_core.errors import SemelError
 from semel_core.runtime.tasks import task_group
 from semel_core.server import Listen
 from semel_sink.console.app import new_token

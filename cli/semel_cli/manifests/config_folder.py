@@ -4,10 +4,10 @@ import tempfile
 from contextlib import suppress
 from pathlib import Path
 
+from semel.errors import SemelError
 from semel_cli.manifests.loading import Manifests
 from semel_core.config.format import DYNAMIC_FILE, FORMAT_FIELD, SECRETS_FILE, STATIC_FILE
 from semel_core.config.render import holds_secrets, render_policy, render_sink, render_sink_index
-from semel_core.errors import SemelError
 
 POLICIES_FOLDER = "policies"
 SINKS_FOLDER = "sinks"

@@ -7,7 +7,7 @@ from typing import Any
 
 import yaml
 
-from semel_core.errors import SemelError
+from semel.errors import SemelError
 from semel_core.resources.field_errors import FieldPath, printable
 
 MAX_FILE_BYTES = 16 * 2**20  # ten times the largest object that Kubernetes stores

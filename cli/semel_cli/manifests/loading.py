@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from semel.errors import SemelError
 from semel_cli.manifests.documents import Document, read_documents
 from semel_core.config.render import render_sink
-from semel_core.errors import SemelError
 from semel_core.resources.field_errors import FieldError, InvalidResource, near_miss, printable, validate
 from semel_core.resources.objects import API_VERSION, DEFAULT_NAMESPACE, HttpSink, IdempotencyPolicy, Secret
 

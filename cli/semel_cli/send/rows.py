@@ -9,8 +9,8 @@ from typing import Any, BinaryIO, TextIO
 
 import msgspec
 
-from semel_core.api.limits import MAX_PAYLOAD_BYTES
-from semel_core.errors import SemelError
+from semel.errors import SemelError
+from semel.limits import MAX_PAYLOAD_BYTES
 
 MAX_ROW_CHARACTERS = 7 * MAX_PAYLOAD_BYTES  # the largest payload with every byte written as \u0000, and room to spare
 READ_CHARACTERS = 2**18

@@ -19,11 +19,11 @@ from semel.client.messages import Message, check_label
 from semel.client.publishing import Publisher
 from semel.client.retrying import TIMEOUT_SECONDS
 from semel.client.settings import Endpoint
+from semel.limits import MAX_PAYLOAD_BYTES
 from semel_cli.remote import failure
 from semel_cli.send.rows import BadRow, read_rows
 from semel_cli.send.upload import Upload
 from semel_cli.terminal import CommandError, Format, Status, progress_bar, show
-from semel_core.api.limits import MAX_PAYLOAD_BYTES
 from semel_core.formatting import escape_unprintable
 
 # Whatever ends a send early, the user must learn how far it came. A DecodeError is an answer that is not a sink's.

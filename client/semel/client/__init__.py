@@ -14,7 +14,7 @@ from semel.client.errors import (
 )
 from semel.client.messages import Message, Receipt
 from semel.client.sinks import AsyncSink, Sink
-from semel_core.errors import SemelError
+from semel.errors import SemelError
 
 __all__ = [
     "AlreadyDone",

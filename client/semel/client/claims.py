@@ -22,7 +22,7 @@ from semel.client.retrying import (
     pauses,
     refusal,
 )
-from semel_core.api.limits import MAX_RESULT_BYTES
+from semel.limits import MAX_RESULT_BYTES
 
 MAX_POLL_SECONDS = 1.0  # between looks at a key that another process holds
 RENEWALS_PER_LEASE = 4  # so that two may fail

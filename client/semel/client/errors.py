@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from semel.client.messages import Message, Receipt
-from semel_core.errors import SemelError
+from semel.errors import SemelError
 
 
 class CallError(SemelError):

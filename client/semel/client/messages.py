@@ -8,7 +8,7 @@ from typing import Literal
 
 import msgspec
 
-from semel_core.api.limits import MAX_KEY_CHARACTERS, MAX_PAYLOAD_BYTES
+from semel.limits import MAX_KEY_CHARACTERS, MAX_PAYLOAD_BYTES
 
 # Well within the service's limits, so that a resend is cheap and a batch fits a nearly full backlog.
 BATCH_ROWS = 1000

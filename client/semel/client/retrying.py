@@ -11,7 +11,7 @@ from typing import NamedTuple, TypeVar
 import httpx
 
 from semel.client.errors import REFUSALS, DeadlineExceeded, Refused
-from semel_core.http.retry_after import retry_after_seconds
+from semel.retry_after import retry_after_seconds
 
 log = logging.getLogger("semel")
 

@@ -8,8 +8,9 @@ from typing import Literal, NamedTuple
 
 import httpx
 
+from semel.tokens import resource_of
+
 _RESOURCE = re.compile(r"[a-z0-9-]{1,63}/[a-z0-9][a-z0-9.-]{0,252}")
-_TOKEN = re.compile(r"semel1\.(?:admin|(?P<kind>sink|policy)/(?P<resource>[a-z0-9./-]+))\.[0-9a-f]+")
 _VARIABLES = {"sink": "SEMEL_SINK", "policy": "SEMEL_STORE"}
 _COLLECTIONS = {"sink": "sinks", "policy": "policies"}
 
@@ -40,12 +41,12 @@ def find_service(kind: Literal["sink", "policy"], url: str | None, token: str | 
     token = (os.environ.get(f"{prefix}_TOKEN", "") if token is None else token).strip()
     if not url.lower().startswith(("http://", "https://")) or not httpx.URL(url).host:
         raise ValueError(f"give an http or https URL, or set {prefix}_URL to one; the Secret NAME-semel-{kind} has it")
-    return Endpoint(url.rstrip("/"), token, bool(_resource_of(token, kind)))
+    return Endpoint(url.rstrip("/"), token, bool(resource_of(token, kind)))
 
 
 def find_endpoint(kind: Literal["sink", "policy"], name: str | None, url: str | None, token: str | None) -> Endpoint:
     prefix, service = _VARIABLES[kind], find_service(kind, url, token)
-    own = _resource_of(service.token, kind)
+    own = resource_of(service.token, kind)
     if not (name := name or own):
         raise ValueError(f"give the {kind}'s name, or set {prefix}_TOKEN to the {kind}'s own token, which names it")
     resource = name if "/" in name else f"{own.partition('/')[0] or 'default'}/{name}"
@@ -55,13 +56,3 @@ def find_endpoint(kind: Literal["sink", "policy"], name: str | None, url: str | 
         raise ValueError(f"the token is for the {kind} {own}, not {resource}")
     namespace, _, name = resource.partition("/")
     return service._replace(url=f"{service.url}/v1/namespaces/{namespace}/{_COLLECTIONS[kind]}/{name}")
-
-
-def _resource_of(token: str, kind: str) -> str:
-    if not token:
-        return ""
-    if not (parts := _TOKEN.fullmatch(token)):
-        raise ValueError("the token is not one of Semel's, which begin with `semel1.`")
-    if parts["kind"] not in (None, kind):
-        raise ValueError(f"the token is a {parts['kind']}'s, and a {kind}'s is needed")
-    return parts["resource"] or ""

@@ -9,8 +9,8 @@ import msgspec
 import structlog
 from prometheus_client import Counter
 
+from semel.errors import SemelError
 from semel_core.api.asgi import Header, Scope, Send, respond
-from semel_core.errors import SemelError
 
 log = structlog.get_logger()
 

@@ -3,14 +3,14 @@
 import hmac
 from pathlib import Path
 
+from semel.errors import SemelError
+from semel.tokens import ADMIN as ADMIN
+from semel.tokens import TOKEN_PREFIX
 from semel_core.api.asgi import App
 from semel_core.api.browsers import refusing_pages
 from semel_core.api.problems import Problem
-from semel_core.errors import SemelError
 from semel_core.runtime.reloading_value import ReloadingValue
 
-ADMIN = "admin"
-TOKEN_PREFIX = "semel1"
 MIN_KEY_CHARACTERS = 32  # 128 bits, written as hex
 MAX_LIVE_KEYS = 2  # the old and the new one, during a rotation
 MAX_REMEMBERED_TOKENS = 4096  # only verified tokens are remembered, so a stranger cannot fill it

@@ -6,8 +6,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
+from semel.errors import SemelError
 from semel_core.config.format import FORMAT_FIELD, FORMAT_VERSION
-from semel_core.errors import SemelError
 
 # File times are coarse: until a file is this old, a second write may have left them unchanged.
 SETTLED_SECONDS = 1.0

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import structlog
 
+from semel.errors import SemelError
 from semel_core.config.checked import kept_outcome, outcome_of, unpack
 from semel_core.config.files import ConfigFile
 from semel_core.config.format import DYNAMIC_FILE, STATIC_FILE
 from semel_core.config.loaded import PolicyConfig
-from semel_core.errors import SemelError
 
 if TYPE_CHECKING:
     from semel_core.resources.rendered_files import RenderedFile

@@ -11,11 +11,11 @@ import structlog
 from prometheus_client import Gauge
 from watchfiles import awatch
 
+from semel.errors import SemelError
 from semel_core.config.files import ConfigFile, stamp
 from semel_core.config.format import DYNAMIC_FILE, INDEX_FILE, SECRETS_FILE, STATIC_FILE, secret_id
 from semel_core.config.loaded import SinkConfig
 from semel_core.config.render import sink_file
-from semel_core.errors import SemelError
 from semel_core.resources.rendered_files import Content, Index, RenderedFile, SecretValues, SinkDynamicPart, read_model
 from semel_core.resources.sink import SinkStatic
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeVar, get_args
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
-from semel_core.errors import SemelError
+from semel.errors import SemelError
 
 FieldPath = tuple[str | int, ...]
 AnyModel = TypeVar("AnyModel", bound=BaseModel)

@@ -7,7 +7,7 @@ from typing import Generic, TypeVar
 
 import structlog
 
-from semel_core.errors import SemelError
+from semel.errors import SemelError
 
 log = structlog.get_logger()
 

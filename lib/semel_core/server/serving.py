@@ -11,8 +11,8 @@ from typing import cast
 from uvicorn.config import Config
 from uvicorn.server import ServerState
 
+from semel.errors import SemelError
 from semel_core.api.asgi import App
-from semel_core.errors import SemelError
 from semel_core.http.sockets import reset
 from semel_core.server.admin import admin_app
 from semel_core.server.load import Capacity, Load

@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from semel_core.errors import SemelError
+from semel.errors import SemelError
 from semel_core.http import HttpError, OutcomeUnknown, Pool, split_url
 from semel_core.runtime.batching import Batcher, Resend
 from semel_core.runtime.circuit_breaker import CircuitBreaker

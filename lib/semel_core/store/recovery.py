@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
-from semel_core.api.limits import MAX_KEY_CHARACTERS
+from semel.limits import MAX_KEY_CHARACTERS
 from semel_core.store.records import is_success
 from semel_core.store.resolved import MAX_RESOLVED_BYTES, ContentType
 from semel_core.store.wire import Digest, Operation, Resource, Result

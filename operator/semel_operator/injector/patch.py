@@ -7,7 +7,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, Field
 from pydantic.alias_generators import to_camel
 
-from semel_core.errors import SemelError
+from semel.errors import SemelError
 from semel_core.resources.fields import OBJECT_NAME
 from semel_operator import names
 from semel_operator.reconcile.objects import Json

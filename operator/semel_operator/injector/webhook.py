@@ -12,9 +12,9 @@ import pydantic
 import structlog
 from prometheus_client import Counter, Gauge
 
+from semel.errors import SemelError
 from semel_core.api.asgi import App, Receive, Scope, Send, respond
 from semel_core.api.problems import Problem, method_not_allowed
-from semel_core.errors import SemelError
 from semel_core.runtime.tasks import run_with_background
 from semel_core.server import BodyBudget, Listen, serve
 from semel_operator.injector.certificates import CERTIFICATE_FIELD, KEY_FIELD, expiry

@@ -6,7 +6,7 @@ from typing import Any
 
 import kopf
 
-from semel_core.errors import SemelError
+from semel.errors import SemelError
 from semel_operator import names
 from semel_operator.reconcile.cluster_cache import Table
 

@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from semel_core.errors import SemelError
+from semel.errors import SemelError
 from semel_core.resources.objects import SINK_SECRET_LABEL
 from semel_operator.kube import Kube, KubeError
 from semel_operator.loops import failed, longer

@@ -4,9 +4,9 @@ import re
 
 import msgspec
 
+from semel.limits import MAX_PAYLOAD_BYTES
 from semel_core.api.asgi import Receive, Scope, Send, header, respond
 from semel_core.api.fastapi_app import OPENAPI_PATH
-from semel_core.api.limits import MAX_PAYLOAD_BYTES
 from semel_core.api.problems import Problem, method_not_allowed
 from semel_core.api.tokens import ADMIN, Access, sink_subject
 from semel_core.server import BodyBudget, shed_if_overloaded

@@ -5,8 +5,8 @@ from typing import Annotated, TypeVar
 from fastapi import APIRouter, Depends, FastAPI, Path, Query, Request
 from fastapi.security import HTTPBearer
 
+from semel.limits import MAX_CALL_MESSAGES, MESSAGE_ID_PATTERN
 from semel_core.api.fastapi_app import json_api
-from semel_core.api.limits import MAX_CALL_MESSAGES, MESSAGE_ID_PATTERN
 from semel_core.server import BodyBudget
 from semel_sink.api import request_bodies, views
 from semel_sink.api.openapi import PROBLEMS, describe_publishing, json_body

@@ -6,7 +6,7 @@ import msgspec
 from fastapi import FastAPI
 from pydantic import BaseModel
 
-from semel_core.api.limits import MAX_KEY_CHARACTERS
+from semel.limits import MAX_KEY_CHARACTERS
 from semel_sink.api.publishing import Receipt
 
 _TEXT = {"type": "string"}

@@ -6,7 +6,7 @@ from typing import Annotated, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 from pydantic.alias_generators import to_camel
 
-from semel_core.api.limits import MAX_CALL_MESSAGES, MESSAGE_ID_PATTERN
+from semel.limits import MAX_CALL_MESSAGES, MESSAGE_ID_PATTERN
 from semel_core.api.problems import Problem
 
 _NUMBER = "[0-9]{1,14}"  # fits the store's counts

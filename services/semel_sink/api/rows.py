@@ -8,8 +8,8 @@ from typing import Annotated, Any
 
 import msgspec
 
+from semel.limits import MAX_KEY_CHARACTERS, MAX_PAYLOAD_BYTES
 from semel_core.api.asgi import Header
-from semel_core.api.limits import MAX_KEY_CHARACTERS, MAX_PAYLOAD_BYTES
 from semel_core.api.problems import Problem
 from semel_sink.messages import PAYLOAD_HEADERS, Envelope, Submission
 

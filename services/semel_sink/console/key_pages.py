@@ -5,7 +5,7 @@ from typing import Annotated
 import structlog
 from fastapi import APIRouter, Query, Request, Response
 
-from semel_core.api.limits import MAX_KEY_CHARACTERS
+from semel.limits import MAX_KEY_CHARACTERS
 from semel_core.api.problems import Problem
 from semel_core.store import recovery
 from semel_core.store.client import StoreClient

@@ -6,7 +6,7 @@ from enum import Enum, auto
 
 import msgspec
 
-from semel_core.http.retry_after import retry_after_seconds
+from semel.retry_after import retry_after_seconds
 
 HOLDING_STATUSES = (429, 503)
 KEPT_REDIRECTS = (307, 308)  # a gateway replays these to a redrive too, since the request may have run where they lead

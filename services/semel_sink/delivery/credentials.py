@@ -7,9 +7,9 @@ from datetime import UTC, datetime
 
 from standardwebhooks import Webhook
 
+from semel.errors import SemelError
 from semel_core.api.asgi import Header
 from semel_core.config import SinkConfig
-from semel_core.errors import SemelError
 from semel_core.resources.sink import SecretRef
 
 

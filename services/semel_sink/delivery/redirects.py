@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from typing import NamedTuple
 from urllib.parse import urljoin
 
+from semel.errors import SemelError
 from semel_core.api.asgi import Header
-from semel_core.errors import SemelError
 from semel_core.http import Origin, split_url
 
 REDIRECT_STATUSES = (301, 302, 303, 307, 308)

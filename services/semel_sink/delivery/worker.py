@@ -7,8 +7,8 @@ from collections import deque
 
 import structlog
 
+from semel.errors import SemelError
 from semel_core.config import SinkConfig
-from semel_core.errors import SemelError
 from semel_core.store.client import StoreClient, StoreUnavailable
 from semel_core.store.queues import LEASE_MS, LEASE_TOKEN_BYTES, Leased, SettleAndLease
 from semel_sink.api.rows import BatchReader

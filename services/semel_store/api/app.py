@@ -5,9 +5,9 @@ from typing import Annotated, Any, get_args
 
 import msgspec
 
+from semel.limits import MAX_RESULT_BYTES
 from semel_core.api.asgi import Receive, Scope, Send, header
 from semel_core.api.fastapi_app import OPENAPI_PATH
-from semel_core.api.limits import MAX_RESULT_BYTES
 from semel_core.api.problems import Problem
 from semel_core.api.tokens import ADMIN, Access, check_subject, policy_subject
 from semel_core.server import BodyBudget, overloaded, shed_if_overloaded

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Sequence
 from typing import Any
 
-from semel_core.errors import SemelError
+from semel.errors import SemelError
 from semel_store.backend.calls import Argument, BackendError, Call, Script
 from semel_store.backend.health import Unfit
 from semel_store.backend.polls import Polls

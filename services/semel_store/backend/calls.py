@@ -5,7 +5,7 @@ from functools import cached_property
 from importlib.resources import files
 from typing import NamedTuple
 
-from semel_core.errors import SemelError
+from semel.errors import SemelError
 
 SHEBANG = "#!lua flags=allow-oom"  # or a full Redis would refuse even the scripts that free memory
 

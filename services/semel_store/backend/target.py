@@ -9,7 +9,7 @@ from urllib.parse import unquote, urlsplit
 
 from redis.asyncio.connection import Connection, parse_url
 
-from semel_core.errors import SemelError
+from semel.errors import SemelError
 
 Kind = Literal["standalone", "sentinel", "cluster"]
 

@@ -7,7 +7,7 @@ from typing import Literal, Self
 from pydantic import BaseModel, ConfigDict, Field
 from pydantic.alias_generators import to_camel
 
-from semel_core.api.limits import MAX_KEY_CHARACTERS
+from semel.limits import MAX_KEY_CHARACTERS
 from semel_core.api.problems import Problem
 from semel_core.api.views import View, moment
 from semel_core.store import recovery

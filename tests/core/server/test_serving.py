@@ -6,7 +6,7 @@ import socket
 
 import pytest
 
-from semel_core.errors import SemelError
+from semel.errors import SemelError
 from semel_core.server import Listen, serve
 from tests.core.server.clients import CHUNKED, GET, post, send_part, start_response
 from tests.support.processes import eventually, listening
