@@ -5,11 +5,12 @@ import contextlib
 import copy
 import time
 from collections import deque
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import msgspec
 import structlog
 
+from semel_core.config.policy_settings import DynamicSettings
 from semel_core.store import records
 from semel_core.store.client import StoreClient, StoreUnavailable
 from semel_core.store.records import Outcome, Verdict
@@ -17,9 +18,6 @@ from semel_gateway.messages import REDRIVE, Request, parse_redrive
 from semel_gateway.metrics import Metrics
 from semel_gateway.replays import destination
 from semel_gateway.sealing import Seal, random_bytes
-
-if TYPE_CHECKING:
-    from semel_core.resources.policy import PolicyDynamic
 
 log = structlog.get_logger()
 
@@ -50,7 +48,7 @@ class ClaimAttempt:
         resource: str,
         seal: Seal,
         identified_by: bytes,
-        policy: "PolicyDynamic",
+        policy: DynamicSettings,
         key: str,
         request: Request,
         path: bytes,

@@ -15,17 +15,14 @@ Because the hosts are part of it, one user id under two host names neither share
 import re
 from enum import IntEnum
 from hashlib import sha256
-from typing import TYPE_CHECKING
 
 import msgspec
 
+from semel_core.config.policy_settings import StaticSettings
 from semel_core.http.headers import cached_by_name
 from semel_core.store.records import UNIDENTIFIED
 from semel_gateway import credentials
 from semel_gateway.well_known import describes_attempt, is_neutral_cookie, is_standard_header
-
-if TYPE_CHECKING:
-    from semel_core.resources.policy import PolicyStatic
 
 CLIENT_CERTIFICATE = b"x-forwarded-client-cert"
 _HOST_HEADERS = (b"host", b"x-forwarded-host")
@@ -53,7 +50,7 @@ class Caller(msgspec.Struct, gc=False):
 
 
 class Callers:
-    def __init__(self, static: "PolicyStatic") -> None:
+    def __init__(self, static: StaticSettings) -> None:
         scope = static.scope
         self._headers = sorted({name.lower().encode() for name in scope.headers})
         self._jwt = (scope.jwt.issuer, sorted(set(scope.jwt.claims))) if scope.jwt else None

@@ -3,16 +3,13 @@
 import asyncio
 import math
 import time
-from typing import TYPE_CHECKING
 
 import jwt
 import msgspec
 import structlog
 
+from semel_core.config.policy_settings import JwtSettings
 from semel_core.http import Pool, split_url
-
-if TYPE_CHECKING:
-    from semel_core.resources.policy import JwtScope
 
 log = structlog.get_logger()
 
@@ -30,7 +27,7 @@ class _KeySet(msgspec.Struct):
 
 
 class TokenVerifier:
-    def __init__(self, settings: "JwtScope") -> None:
+    def __init__(self, settings: JwtSettings) -> None:
         self._settings = settings
         origin, self._target = split_url(settings.jwks_uri)
         self._issuer = Pool(origin, max_idle=0)

@@ -10,6 +10,7 @@ import structlog
 
 from semel_core.api.asgi import Header
 from semel_core.config import PolicyConfig
+from semel_core.config.policy_settings import DynamicSettings
 from semel_core.http import NotSent, OutcomeUnknown, Pool
 from semel_core.http.headers import read_framing
 from semel_core.server import BodyBudget, RequestCycle
@@ -29,7 +30,6 @@ from semel_gateway.sealing import Seal
 from semel_gateway.streams import Relay, is_stream
 
 if TYPE_CHECKING:
-    from semel_core.resources.policy import PolicyDynamic
     from semel_gateway.jwks import TokenVerifier
 
 log = structlog.get_logger()
@@ -63,7 +63,7 @@ class Protector:
         # One thread is enough, and parsed JSON takes many times the memory of its text.
         self._hasher = ThreadPoolExecutor(1)
 
-    async def serve(self, cycle: RequestCycle, request: Request, key: str, policy: "PolicyDynamic") -> None:
+    async def serve(self, cycle: RequestCycle, request: Request, key: str, policy: DynamicSettings) -> None:
         self._bodies.grow_to(policy.max_request_bytes)
         try:
             async with self._bodies.read(cycle.scope, cycle.receive, policy.max_request_bytes) as body:
@@ -87,7 +87,7 @@ class Protector:
         return Seal(self._resource, key, caller, *described)
 
     async def _answer(
-        self, cycle: RequestCycle, request: Request, body: bytes, key: str, policy: "PolicyDynamic"
+        self, cycle: RequestCycle, request: Request, body: bytes, key: str, policy: DynamicSettings
     ) -> AppResponse:
         fields = request.fields
         token_claims = await self._tokens.verify(fields.get(b"authorization", b"")) if self._tokens else None
@@ -138,7 +138,7 @@ class Protector:
         request: Request,
         body: bytes,
         cycle: RequestCycle,
-        policy: "PolicyDynamic",
+        policy: DynamicSettings,
     ) -> AppResponse:
         """Forward the request and end its claim, whether or not the client stays."""
         started = time.monotonic()

@@ -6,14 +6,12 @@ in each common way, and the strictest result holds.
 
 import re
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 from urllib.parse import unquote_to_bytes
 
 from semel.limits import MAX_KEY_CHARACTERS
 from semel_core.api.problems import Problem
-
-if TYPE_CHECKING:
-    from semel_core.resources.policy import Rule
+from semel_core.config.policy_settings import RuleSettings
 
 MAX_KEY_HEADER_BYTES = 1024  # room for a quoted key in which every character is escaped
 MAX_AMBIGUOUS_PATH_BYTES = 2048  # a path has up to 12 readings; a longer one is protected without trying them
@@ -45,7 +43,7 @@ class _CompiledRule(NamedTuple):
 
 
 class Rules:
-    def __init__(self, rules: Sequence["Rule"]) -> None:
+    def __init__(self, rules: Sequence[RuleSettings]) -> None:
         self._by_method: dict[str, list[_CompiledRule]] = {}
         for methods, patterns, mode in [(rule.methods, rule.paths, rule.key) for rule in rules] or _WITHOUT_RULES:
             paths = [normalise(pattern.encode()) for pattern in patterns]

@@ -5,6 +5,7 @@ import tempfile
 from contextlib import asynccontextmanager
 from pathlib import Path
 
+import msgspec
 import pytest
 
 from semel.errors import SemelError
@@ -16,6 +17,10 @@ from tests.support.resources import remove_sink, write_policy, write_sink
 
 SPEC = {"url": "https://receiver.example"}
 WITH_SECRET = SPEC | {"secretHeaders": {"Authorization": REF}}
+
+
+def configz(folder):
+    return json.loads(msgspec.json.encode(folder.describe()))
 
 
 @asynccontextmanager
@@ -97,12 +102,12 @@ async def test_sinks_follow_every_kind_of_update_and_only_the_edited_one_changes
 
 async def test_a_policy_keeps_its_static_part_and_says_that_it_needs_a_restart(tmp_path):
     folder = PolicyFolder(write_policy(tmp_path, "a", {}, generation=1, creationTimestamp="2001-09-09T01:46:40Z"))
-    before = folder.describe()
+    before = configz(folder)
     assert (before["namespace"], before["name"], before["generation"], before["created"]) == ("default", "a", 1, 10**9)
     async with following(folder) as changes:
         write_policy(tmp_path, "a", {"idempotencyHeader": "X-Key", "retention": "1h"}, generation=2)
         await eventually(lambda: changes)
-    after = folder.describe()
+    after = configz(folder)
     assert (after["generation"], after["dynamic"]["retention"]) == (2, "1h")
     assert (after["static"], after["staticDigest"]) == (before["static"], before["staticDigest"])
     assert (before["restartNeeded"], after["restartNeeded"]) == (False, True)
@@ -122,11 +127,11 @@ async def test_a_damaged_policy_keeps_its_last_good_config_and_recovers(tmp_path
     folder = PolicyFolder(path)
     async with following(folder) as changes:
         DAMAGE[error](path / "dynamic.json")
-        await eventually(lambda: error in (folder.describe()["error"] or ""))
+        await eventually(lambda: error in (configz(folder)["error"] or ""))
         assert changes == []
         write_policy(tmp_path, "a", {"retention": "1s"})
         await eventually(lambda: changes)
-    assert (folder.current.dynamic.retention, folder.describe()["error"]) == (1, None)
+    assert (folder.current.dynamic.retention, configz(folder)["error"]) == (1, None)
 
 
 @pytest.mark.parametrize("error", DAMAGE)
@@ -140,7 +145,7 @@ async def test_a_damaged_sink_keeps_its_last_good_config_and_harms_no_other(tmp_
         write_sink(tmp_path, "other", SPEC | {"suspend": True})
         await eventually(lambda: folder.current["default/other"].dynamic.suspend)
     assert folder.current["default/a"] is good
-    assert error in folder.describe()["errors"]["default/a"]
+    assert error in configz(folder)["errors"]["default/a"]
     assert list(SinkFolder(path).current) == ["default/other"]
 
 
@@ -152,7 +157,7 @@ async def test_only_the_index_removes_a_sink(tmp_path):
         remove_sink(tmp_path, "other")
         await eventually(lambda: changes)
         shutil.rmtree(path)
-        await eventually(lambda: folder.describe()["errors"].keys() == {"index.json", "default/a"})
+        await eventually(lambda: configz(folder)["errors"].keys() == {"index.json", "default/a"})
     assert [list(change) for change in changes] == [["default/a"]]
 
 
@@ -163,7 +168,7 @@ async def test_a_url_is_never_paired_with_the_secret_of_another_edit(tmp_path, f
     folder = SinkFolder(path)
     async with following(folder) as changes:
         shutil.copy(new / f"default_a.{first}.json", path)
-        await eventually(lambda: "another edit" in folder.describe()["errors"].get("default/a", ""))
+        await eventually(lambda: "another edit" in configz(folder)["errors"].get("default/a", ""))
         write_in_place(new, path)
         await eventually(lambda: changes)
     (config,) = (change["default/a"] for change in changes)
@@ -177,7 +182,7 @@ async def test_a_rotated_secret_is_loaded_and_never_shown(tmp_path):
         await eventually(lambda: changes)
     config = folder.current["default/a"]
     assert config.secret(config.static.secret_headers["Authorization"]) == b"hunter2"
-    assert "hunter2" not in repr(config) + json.dumps(folder.describe())
+    assert "hunter2" not in repr(config) + json.dumps(configz(folder))
 
 
 def test_fields_of_a_newer_version_are_ignored(tmp_path):
@@ -198,7 +203,7 @@ async def test_an_empty_volume_starts_with_no_sinks(tmp_path, live):
     async with following(folder) as changes:
         swap_like_the_kubelet(write_sink(tmp_path, "a", SPEC), live)
         await eventually(lambda: changes)
-    assert (list(folder.current), folder.describe()["errors"]) == (["default/a"], {})
+    assert (list(folder.current), configz(folder)["errors"]) == (["default/a"], {})
 
 
 @pytest.mark.parametrize("reader", [PolicyFolder, SinkFolder])

@@ -5,7 +5,7 @@ import jwt
 import pytest
 from cryptography.hazmat.primitives.asymmetric import ec, rsa
 
-from semel_core.resources.policy import JwtScope
+from semel_core.config.policy_settings import JwtSettings
 from semel_gateway import jwks
 from tests.gateway.parts import App, hang_up, http_response, refusal
 
@@ -40,7 +40,7 @@ async def issuer():
     async with App() as issuer:
         issuer.answer = key_set("ec")
         issuer.settings = {"jwksUri": f"{issuer.url}/keys", "issuer": "issuer", "audience": "shop"}
-        verifier = jwks.TokenVerifier(JwtScope.model_validate(issuer.settings))
+        verifier = jwks.TokenVerifier(JwtSettings(issuer.settings["jwksUri"], "issuer", "shop", ("iss", "sub")))
         issuer.verify = lambda authorization: verifier.verify(authorization.encode())
         yield issuer
 

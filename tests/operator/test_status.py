@@ -4,7 +4,7 @@ import pytest
 
 from semel_operator.reconcile import desired, objects, status
 from semel_operator.reconcile.objects import Resource, Service
-from semel_operator.reconcile.status import Sighting
+from semel_operator.reconcile.status import ObservedConfig
 from tests.operator.test_desired import plan, sink
 
 POLICY = desired.plan_policy(Resource("shop", "pay", "uid", objects.POLICY, 2, "2026-01-01T00:00:00Z", {}, {}))
@@ -28,7 +28,7 @@ IDLE = {"state": "Running", "backlogMessages": 0, "deadLetters": 0, "lagSeconds"
 
 
 def judge(pod=POD, services=(), **shown):
-    seen = Sighting(pod, {"shop/pay": POLICY.version._replace(**shown)})
+    seen = ObservedConfig(pod, {"shop/pay": POLICY.version._replace(**shown)})
     return status.judge_policy(POLICY, [], [pod], services, [seen])
 
 
@@ -60,7 +60,7 @@ def test_a_service_that_reaches_the_app_itself_gets_the_fix(app, target, bypasse
 
 def sink_status(previous, now, **queue):
     [planned] = plan([sink()]).values()
-    verdict = status.judge_sink(planned, [], [Sighting(POD, {"shop/orders": planned.version})], IDLE | queue)
+    verdict = status.judge_sink(planned, [], [ObservedConfig(POD, {"shop/orders": planned.version})], IDLE | queue)
     return status.next_status(previous, verdict, 1, now)
 
 

@@ -3,12 +3,12 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from semel_core.config.format import secret_id
+from semel_core.config.policy_settings import DynamicSettings, StaticSettings
 
 if TYPE_CHECKING:
-    from semel_core.resources.policy import PolicyDynamic, PolicyStatic
     from semel_core.resources.sink import SecretRef, SinkDynamic, SinkStatic
 
 
@@ -24,22 +24,11 @@ class ResourceConfig:
     def resource(self) -> str:
         return f"{self.namespace}/{self.name}"
 
-    def describe(self) -> dict[str, Any]:
-        return {
-            "namespace": self.namespace,
-            "name": self.name,
-            "created": self.created,
-            "generation": self.generation,
-            "staticDigest": self.static_digest,
-        }
-
 
 @dataclass(frozen=True, kw_only=True)
 class PolicyConfig(ResourceConfig):
-    """In a gateway, the settings have the models' fields but not their methods: see `semel_core.config.checked`."""
-
-    static: "PolicyStatic"
-    dynamic: "PolicyDynamic"
+    static: StaticSettings
+    dynamic: DynamicSettings
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,7 +44,3 @@ class SinkConfig(ResourceConfig):
 
     def secret(self, ref: "SecretRef") -> bytes:
         return self.secrets[secret_id(ref)]
-
-    def describe(self) -> dict[str, Any]:
-        settings = {"static": self.static.model_dump(mode="json"), "dynamic": self.dynamic.model_dump(mode="json")}
-        return super().describe() | settings

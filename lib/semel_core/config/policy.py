@@ -3,20 +3,19 @@
 import asyncio
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any
 
+import msgspec
 import structlog
 
 from semel.errors import SemelError
-from semel_core.config.checked import kept_outcome, outcome_of, unpack
+from semel_core.config.configz import GatewayConfigz
 from semel_core.config.files import ConfigFile
 from semel_core.config.format import DYNAMIC_FILE, STATIC_FILE
 from semel_core.config.loaded import PolicyConfig
-
-if TYPE_CHECKING:
-    from semel_core.resources.rendered_files import RenderedFile
+from semel_core.config.policy_files import PolicyFile, read_policy_file
+from semel_core.config.policy_settings import DynamicSettings, StaticSettings
 
 log = structlog.get_logger()
 
@@ -24,39 +23,24 @@ log = structlog.get_logger()
 POLL_SECONDS = 0.1
 
 
-class _Read(NamedTuple):
-    part: "RenderedFile[Any]"
-    shown: dict[str, Any]  # its settings, for /configz
-
-
-def _read(fields: dict[str, Any], name: str) -> _Read:
-    if not (outcome := kept_outcome(fields, name)):
-        from semel_core.resources.policy import PolicyDynamic, PolicyStatic
-        from semel_core.resources.rendered_files import RenderedFile, read_model
-
-        model: type[RenderedFile[Any]] = (
-            RenderedFile[PolicyStatic] if name == STATIC_FILE else RenderedFile[PolicyDynamic]
-        )
-        outcome = outcome_of(read_model(model, fields))
-    return _Read(unpack(outcome["values"]), outcome["shown"])
-
-
 class PolicyFolder:
     def __init__(self, path: Path) -> None:
-        self._dynamic_file = ConfigFile(path / DYNAMIC_FILE, partial(_read, name=DYNAMIC_FILE))
-        self._error: str | None = None
+        static_file = ConfigFile(path / STATIC_FILE, lambda fields: read_policy_file(fields, StaticSettings))
+        self._dynamic_file = ConfigFile(path / DYNAMIC_FILE, lambda fields: read_policy_file(fields, DynamicSettings))
+        self.error: str | None = None  # Why the newest files are not in force.
         try:
-            static, self._shown_static = ConfigFile(path / STATIC_FILE, partial(_read, name=STATIC_FILE)).read()
+            static = static_file.read()
             dynamic = self._dynamic_file.read()
         except SemelError as error:
             raise SemelError(f"{error}; --config takes DIR/policies/NAMESPACE/NAME from `semel render`") from None
-        self._newest_static_digest = static.static_digest
+        self._shown_static = static.shown
+        self._newest_static_digest = static.header.static_digest
         self.current = PolicyConfig(
-            namespace=static.namespace,
-            name=static.name,
-            static_digest=static.static_digest,
+            namespace=static.header.namespace,
+            name=static.header.name,
+            static_digest=static.header.static_digest,
             static=static.settings,
-            dynamic=dynamic.part.settings,
+            dynamic=dynamic.settings,
         )
         self._apply(dynamic)
 
@@ -70,13 +54,18 @@ class PolicyFolder:
                 on_change(self.current)
 
     def describe(self) -> dict[str, Any]:
-        restart_needed = self._newest_static_digest != self.current.static_digest
-        return self.current.describe() | {
-            "static": self._shown_static,
-            "dynamic": self._applied.shown,
-            "restartNeeded": restart_needed,
-            "error": self._error,
-        }
+        answer = GatewayConfigz(
+            namespace=self.current.namespace,
+            name=self.current.name,
+            created=self.current.created,
+            generation=self.current.generation,
+            static_digest=self.current.static_digest,
+            static=self._shown_static,
+            dynamic=self._applied.shown,
+            restart_needed=self._newest_static_digest != self.current.static_digest,
+            error=self.error,
+        )
+        return dict(msgspec.to_builtins(answer))
 
     def _reload(self) -> None:
         try:
@@ -84,17 +73,19 @@ class PolicyFolder:
             if dynamic is not self._applied:
                 self._apply(dynamic)
         except SemelError as error:
-            if str(error) != self._error:
+            if str(error) != self.error:
                 log.warning("config_rejected", policy=self.current.resource, error=str(error))
-            self._error = str(error)
+            self.error = str(error)
         else:
-            self._error = None
+            self.error = None
 
-    def _apply(self, read: _Read) -> None:
-        part = read.part
-        if (part.namespace, part.name) != (self.current.namespace, self.current.name):
+    def _apply(self, file: PolicyFile[DynamicSettings]) -> None:
+        header = file.header
+        if (header.namespace, header.name) != (self.current.namespace, self.current.name):
             raise SemelError(f"{self._dynamic_file.path}: is for another policy than {self.current.resource}")
-        if part.static_digest not in (self._newest_static_digest, self.current.static_digest):
+        if header.static_digest not in (self._newest_static_digest, self.current.static_digest):
             log.warning("static_config_needs_restart", policy=self.current.resource)
-        self._applied, self._newest_static_digest = read, part.static_digest
-        self.current = replace(self.current, dynamic=part.settings, created=part.created, generation=part.generation)
+        self._applied, self._newest_static_digest = file, header.static_digest
+        self.current = replace(
+            self.current, dynamic=file.settings, created=header.created, generation=header.generation
+        )

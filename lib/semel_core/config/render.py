@@ -12,7 +12,6 @@ import json
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from semel_core.config.checked import with_outcome
 from semel_core.config.format import (
     DYNAMIC_FILE,
     FORMAT_FIELD,
@@ -22,11 +21,12 @@ from semel_core.config.format import (
     STATIC_FILE,
     secret_id,
 )
+from semel_core.config.policy_files import with_parsed_values
+from semel_core.config.policy_settings import DynamicSettings, StaticSettings
 from semel_core.resources.field_errors import FieldError, InvalidResource
 from semel_core.resources.fields import HEADER_VALUE, Model
 from semel_core.resources.objects import SINK_SECRET_LABEL, HttpSink, IdempotencyPolicy, Secret
 from semel_core.resources.policy import PolicyDynamic, PolicyStatic
-from semel_core.resources.rendered_files import RenderedFile, read_model
 from semel_core.resources.sink import SecretRef, SinkDynamic, SinkStatic
 
 MAX_STEM_CHARACTERS = 200  # with a digest and a suffix, within a ConfigMap key's 253
@@ -36,12 +36,11 @@ Files = dict[str, str]
 
 
 def render_policy(policy: IdempotencyPolicy) -> Files:
-    models: dict[str, type[RenderedFile[Any]]] = {
-        STATIC_FILE: RenderedFile[PolicyStatic],
-        DYNAMIC_FILE: RenderedFile[PolicyDynamic],
-    }
     parts = _parts(policy, PolicyStatic, PolicyDynamic)
-    return {name: _text(with_outcome(fields, name, read_model(models[name], fields))) for name, fields in parts.items()}
+    return {
+        STATIC_FILE: _text(with_parsed_values(parts[STATIC_FILE], StaticSettings)),
+        DYNAMIC_FILE: _text(with_parsed_values(parts[DYNAMIC_FILE], DynamicSettings)),
+    }
 
 
 def render_sink(sink: HttpSink, secrets: Mapping[str, Secret], secret_error: str | None = None) -> Files:

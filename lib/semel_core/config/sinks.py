@@ -5,13 +5,13 @@ import time
 from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing, suppress
 from pathlib import Path
-from typing import Any
 
 import structlog
 from prometheus_client import Gauge
 from watchfiles import awatch
 
 from semel.errors import SemelError
+from semel_core.config.configz import AllSettings, ResourceConfigz, SinkServiceConfigz
 from semel_core.config.files import ConfigFile, stamp
 from semel_core.config.format import DYNAMIC_FILE, INDEX_FILE, SECRETS_FILE, STATIC_FILE, secret_id
 from semel_core.config.loaded import SinkConfig
@@ -31,6 +31,18 @@ REJECTED = Gauge("semel_sink_config_rejected", "Sinks, and the index of them, wh
 
 def _file(path: Path, model: type[Content]) -> ConfigFile[Content]:
     return ConfigFile(path, lambda fields: read_model(model, fields))
+
+
+def _describe(config: SinkConfig) -> ResourceConfigz[AllSettings]:
+    return ResourceConfigz(
+        namespace=config.namespace,
+        name=config.name,
+        created=config.created,
+        generation=config.generation,
+        static_digest=config.static_digest,
+        static=config.static.model_dump(mode="json"),
+        dynamic=config.dynamic.model_dump(mode="json"),
+    )
 
 
 class SinkFiles:
@@ -93,11 +105,9 @@ class SinkFolder:
                     log.info("config_loaded", sinks=len(self.current))
                     on_change(self.current)
 
-    def describe(self) -> dict[str, Any]:
-        return {
-            "sinks": {resource: config.describe() for resource, config in self.current.items()},
-            "errors": self._errors,
-        }
+    def describe(self) -> SinkServiceConfigz[AllSettings]:
+        sinks = {resource: _describe(config) for resource, config in self.current.items()}
+        return SinkServiceConfigz(sinks, self._errors)
 
     def _reload(self) -> None:
         configs, errors = {}, {}

@@ -7,13 +7,14 @@ from datetime import UTC, datetime
 import httpx
 import msgspec
 
+from semel_core.config.configz import GatewayConfigz, ResourceConfigz, SinkServiceConfigz
 from semel_operator import names
 from semel_operator.kube import Kube, KubeError
 from semel_operator.loops import MAX_RETRY_SECONDS, failed, longer, rest
 from semel_operator.reconcile import objects
 from semel_operator.reconcile.desired import Version
 from semel_operator.reconcile.objects import Pod
-from semel_operator.reconcile.status import Sighting
+from semel_operator.reconcile.status import ObservedConfig
 
 TOUCH_ANNOTATION = f"{names.GROUP}/config-written-at"
 ARRIVAL_SECONDS = 0.6  # for the kubelet to refresh a volume, and the service to read it
@@ -21,43 +22,30 @@ READ_SECONDS = 5
 MAX_CONFIGZ_BYTES = 16 * 2**20  # several times what a full ConfigMap gives; a labelled pod could send anything
 
 
-class _Dynamic(msgspec.Struct):
+class _Settings(msgspec.Struct):
+    """The only setting that the operator reads back."""
+
     suspend: bool = False
 
 
-class _Config(msgspec.Struct, rename="camel"):
-    namespace: str
-    name: str
-    created: int
-    generation: int
-    static_digest: str
-    dynamic: _Dynamic
-    error: str | None = None
-
-    @property
-    def version(self) -> Version:
-        return Version(self.created, self.generation, self.dynamic.suspend, self.static_digest)
-
-
-class _SinkConfigs(msgspec.Struct):
-    sinks: dict[str, _Config]
-    errors: dict[str, str]
-
-
-def read_configz(pod: Pod, content: bytes) -> Sighting:
+def read_configz(pod: Pod, content: bytes) -> ObservedConfig:
     if pod.has_gateway:
-        config = msgspec.json.decode(content, type=_Config)
-        key = f"{config.namespace}/{config.name}"
-        return Sighting(pod, {key: config.version}, {key: config.error} if config.error else {})
-    configs = msgspec.json.decode(content, type=_SinkConfigs)
-    return Sighting(pod, {key: config.version for key, config in configs.sinks.items()}, configs.errors)
+        gateway = msgspec.json.decode(content, type=GatewayConfigz[_Settings])
+        key = f"{gateway.namespace}/{gateway.name}"
+        return ObservedConfig(pod, {key: _version(gateway)}, {key: gateway.error} if gateway.error else {})
+    service = msgspec.json.decode(content, type=SinkServiceConfigz[_Settings])
+    return ObservedConfig(pod, {key: _version(sink) for key, sink in service.sinks.items()}, service.errors)
+
+
+def _version(config: ResourceConfigz[_Settings]) -> Version:
+    return Version(config.created, config.generation, config.dynamic.suspend, config.static_digest)
 
 
 class Follower:
     """One running pod."""
 
     def __init__(self, pod: Pod, kube: Kube, http: httpx.AsyncClient, seen: asyncio.Event) -> None:
-        self.sighting = Sighting(pod)
+        self.observed = ObservedConfig(pod)
         self._pod = pod
         self._kube = kube
         self._http = http
@@ -98,17 +86,17 @@ class Follower:
             self._news.clear()
             wanted, twice, self._touch_twice = self._wanted, self._touch_twice, False
             await asyncio.sleep(ARRIVAL_SECONDS)
-            self.sighting = await self._read()
+            self.observed = await self._read()
             self._seen.set()
-            behind = not all(self.sighting.shows(key, version) for key, version in wanted.items())
+            behind = not all(self.observed.shows(key, version) for key, version in wanted.items())
             # One that cannot be read may have its config all the same, so it is not touched for ever.
-            given_up = self.sighting.unreachable_port and pause == MAX_RETRY_SECONDS
+            given_up = self.observed.unreachable_port and pause == MAX_RETRY_SECONDS
             if twice or (behind and not given_up):
                 self._touch_due.set()
             await rest(self._news, pause if behind else None)
             pause = 0.0 if self._news.is_set() else longer(pause)
 
-    async def _read(self) -> Sighting:
+    async def _read(self) -> ObservedConfig:
         port = names.GATEWAY_ADMIN_PORT if self._pod.has_gateway else names.SERVICE_ADMIN_PORT
         url = httpx.URL(scheme="http", host=self._pod.address, port=port, path="/configz")
         try:
@@ -120,7 +108,7 @@ class Follower:
                         raise httpx.DecodingError("too large")
             return read_configz(self._pod, bytes(content))
         except (httpx.HTTPError, TimeoutError, msgspec.DecodeError, RecursionError):
-            return Sighting(self._pod, self.sighting.versions, unreachable_port=port)
+            return ObservedConfig(self._pod, self.observed.versions, unreachable_port=port)
 
 
 class Fleet:
@@ -135,8 +123,8 @@ class Fleet:
         self._followers: dict[tuple[str, str, int], tuple[Follower, asyncio.Task[None]]] = {}
 
     @property
-    def sightings(self) -> list[Sighting]:
-        return [follower.sighting for follower, _ in self._followers.values()]
+    def observed(self) -> list[ObservedConfig]:
+        return [follower.observed for follower, _ in self._followers.values()]
 
     def set_pods(self, pods: Iterable[Pod]) -> None:
         running = {(pod.uid, pod.address, pod.restarts): pod for pod in pods if pod.address}

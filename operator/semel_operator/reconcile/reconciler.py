@@ -96,18 +96,18 @@ class Reconciler:
             policy = plan.resource
             obstacles = [self._tokens.obstacle(self._token_secrets[policy.uid])]
             obstacles += [self._configs.obstacle(desired.policy_config(plan))] if plan.files else []
-            pods, sightings = self._pods.get(key, []), self._gateways[key].sightings
-            yield policy, status.judge_policy(plan, obstacles, pods, services[policy.namespace], sightings)
+            pods, observed = self._pods.get(key, []), self._gateways[key].observed
+            yield policy, status.judge_policy(plan, obstacles, pods, services[policy.namespace], observed)
         if not self._knows_sink_pods:
             return
-        sightings = self._sink_pods.sightings
+        observed = self._sink_pods.observed
         shared = [self._configs.obstacle(wanted) for wanted in self._sinks_config]
         for key, plan in self._sinks.items():
             obstacles = [self._tokens.obstacle(self._token_secrets[plan.resource.uid])]
             # Another sink's edit, on its way or stuck, is no concern of a sink that the pods already have.
-            if not (plan.version and sightings and all(seen.shows(key, plan.version) for seen in sightings)):
+            if not (plan.version and observed and all(seen.shows(key, plan.version) for seen in observed)):
                 obstacles += shared
-            yield plan.resource, status.judge_sink(plan, obstacles, sightings, queues.get(key))
+            yield plan.resource, status.judge_sink(plan, obstacles, observed, queues.get(key))
 
     def describe(self) -> Json:
         def show(plans: dict[str, Plan]) -> Json:

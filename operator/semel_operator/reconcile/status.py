@@ -14,7 +14,7 @@ MAX_MESSAGE_CHARACTERS = 1024  # the most that an Event takes
 
 
 @dataclass(frozen=True)
-class Sighting:
+class ObservedConfig:
     """What a running pod's /configz showed, by resource."""
 
     pod: Pod
@@ -43,17 +43,17 @@ def judge_policy(
     obstacles: Iterable[ConfigError | None],
     pods: Sequence[Pod],
     services: Iterable[Service],
-    sightings: Sequence[Sighting],
+    observed: Sequence[ObservedConfig],
 ) -> ResourceState:
     key = plan.resource.key
-    current = sum(seen.versions.get(key) == plan.version for seen in sightings) if plan.version else 0
+    current = sum(seen.versions.get(key) == plan.version for seen in observed) if plan.version else 0
     problems = [
         plan.problem,
         *obstacles,
         _gateway_missing(pods),
         _bypass(pods, services),
-        _behind(plan, sightings),
-        _restart_needed(plan, sightings),
+        _behind(plan, observed),
+        _restart_needed(plan, observed),
     ]
     fine = "Every running gateway has this generation."
     if not pods:
@@ -62,11 +62,11 @@ def judge_policy(
 
 
 def judge_sink(
-    plan: Plan, obstacles: Iterable[ConfigError | None], sightings: Sequence[Sighting], queue: Json | None
+    plan: Plan, obstacles: Iterable[ConfigError | None], observed: Sequence[ObservedConfig], queue: Json | None
 ) -> ResourceState:
     """`queue` is the sink service's status of this sink, if it has given one."""
     no_pods = ConfigError(PROPAGATING, "No pod of the sink service is ready. Look at the Deployment semel-sink.")
-    problems = [plan.problem, *obstacles, _behind(plan, sightings) if sightings else no_pods]
+    problems = [plan.problem, *obstacles, _behind(plan, observed) if observed else no_pods]
     ready = _ready(problems, "Every pod of the sink service has this generation.")
     fields: Json = dict.fromkeys(("state", "backlogMessages", "deadLetters", "lagSeconds"))
     if queue:
@@ -159,9 +159,9 @@ def _bypass(pods: Sequence[Pod], services: Iterable[Service]) -> ConfigError | N
     return ConfigError("ServiceBypassesGateway", f"Requests reach the app without passing the gateway: {_some(fixes)}.")
 
 
-def _behind(plan: Plan, sightings: Iterable[Sighting]) -> ConfigError | None:
+def _behind(plan: Plan, observed: Iterable[ObservedConfig]) -> ConfigError | None:
     key = plan.resource.key
-    if not (behind := [seen for seen in sightings if plan.version and not seen.shows(key, plan.version)]):
+    if not (behind := [seen for seen in observed if plan.version and not seen.shows(key, plan.version)]):
         return None
     message = f"Waiting for these pods to load this generation: {_some(seen.pod.name for seen in behind)}."
     if port := next((seen.unreachable_port for seen in behind if seen.unreachable_port), None):
@@ -171,9 +171,9 @@ def _behind(plan: Plan, sightings: Iterable[Sighting]) -> ConfigError | None:
     return ConfigError(PROPAGATING, message)
 
 
-def _restart_needed(plan: Plan, sightings: Iterable[Sighting]) -> ConfigError | None:
+def _restart_needed(plan: Plan, observed: Iterable[ObservedConfig]) -> ConfigError | None:
     key, digest = plan.resource.key, plan.version and plan.version.static_digest
-    older = [seen.pod.name for seen in sightings if key in seen.versions and seen.versions[key].static_digest != digest]
+    older = [seen.pod.name for seen in observed if key in seen.versions and seen.versions[key].static_digest != digest]
     if not older:
         return None
     return ConfigError(

@@ -1,0 +1,32 @@
+"""The answers of /configz, which a gateway and the sink service give and the operator reads.
+
+`Shown` is the type of a resource's settings. A service gives all of them, in the resource's own notation. A reader
+names a struct of the few that it needs, and so skips the rest without decoding it.
+"""
+
+from typing import Any, Generic, TypeVar
+
+import msgspec
+
+Shown = TypeVar("Shown")
+AllSettings = dict[str, Any]
+
+
+class ResourceConfigz(msgspec.Struct, Generic[Shown], rename="camel"):
+    namespace: str
+    name: str
+    created: int
+    generation: int
+    static_digest: str
+    static: Shown
+    dynamic: Shown
+
+
+class GatewayConfigz(ResourceConfigz[Shown], Generic[Shown]):
+    restart_needed: bool
+    error: str | None  # Why the newest files are not in force.
+
+
+class SinkServiceConfigz(msgspec.Struct, Generic[Shown]):
+    sinks: dict[str, ResourceConfigz[Shown]]
+    errors: dict[str, str]  # Why the newest files are not in force, by sink or for the index.

@@ -1,0 +1,52 @@
+"""A policy's settings as a gateway holds them. They are msgspec structs, since pydantic costs a sidecar 10 MiB.
+
+Defaults, ranges and descriptions belong to the models in `resources.policy`. A field that is added there needs one
+line here, with the same name and type. Durations are in seconds and sizes in bytes.
+"""
+
+from typing import Literal
+
+import msgspec
+
+
+class Settings(msgspec.Struct, frozen=True, rename="camel"):
+    """Only an optional field has a default here, so a file from before a field was added goes to the validator."""
+
+
+class RuleSettings(Settings, frozen=True):
+    methods: tuple[str, ...]
+    paths: tuple[str, ...]
+    key: Literal["Required", "Optional", "Ignored"]
+
+
+class JwtSettings(Settings, frozen=True):
+    jwks_uri: str
+    issuer: str
+    audience: str
+    claims: tuple[str, ...]
+
+
+class ScopeSettings(Settings, frozen=True, kw_only=True):
+    headers: tuple[str, ...]
+    jwt: JwtSettings | None = None
+    cookies: tuple[str, ...]
+
+
+class StaticSettings(Settings, frozen=True, kw_only=True):
+    idempotency_header: str
+    fingerprint_headers: tuple[str, ...]
+    scope: ScopeSettings
+
+
+class DynamicSettings(Settings, frozen=True, kw_only=True):
+    rules: tuple[RuleSettings, ...]
+    retention: float
+    upstream_timeout: float
+    in_flight_wait: float
+    release_on_status: frozenset[int]
+    on_unknown_outcome: Literal["Reject", "Reexecute"]
+    on_store_unavailable: Literal["Reject", "Forward"]
+    max_request_bytes: int
+    max_response_bytes: int
+    error_headers: dict[str, str]
+    documentation_url: str
