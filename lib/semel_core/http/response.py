@@ -2,16 +2,25 @@
 
 import asyncio
 from collections.abc import AsyncIterator
-from typing import TYPE_CHECKING, Self
+from typing import Protocol, Self
 
 from semel_core.http.errors import OutcomeUnknown
 from semel_core.http.headers import ReceivedHeaders
 from semel_core.http.splice import RawConnection
 
-if TYPE_CHECKING:
-    from semel_core.http.connection import Connection
-
 _NO_HEADERS = ReceivedHeaders([])
+
+
+class Source(Protocol):
+    """What a response needs of the connection that it arrives on."""
+
+    loop: asyncio.AbstractEventLoop
+    reading_paused: bool
+
+    def resume_reading(self) -> None: ...
+    def half_close(self) -> None: ...
+    def hand_over(self) -> asyncio.Transport: ...
+    def fail(self, reason: str) -> None: ...
 
 
 class Response:
@@ -19,10 +28,10 @@ class Response:
 
     __slots__ = ("buffered", "chunks", "complete", "connection", "error", "headers", "status", "waiter")
 
-    def __init__(self, connection: "Connection"):
+    def __init__(self, connection: Source):
         self.status = 0  # until the final head is in
         self.headers = _NO_HEADERS
-        self.connection: Connection | None = connection
+        self.connection: Source | None = connection
         self.chunks: list[bytes] = []
         self.buffered = 0
         self.complete = False

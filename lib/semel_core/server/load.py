@@ -2,13 +2,10 @@
 
 import asyncio
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 from semel_core.api.asgi import Scope
 from semel_core.api.problems import RETRY_AFTER_SECONDS, Problem
-
-if TYPE_CHECKING:
-    from semel_core.server.request_cycle import RequestCycle
 
 # This much of a body may always wait to be read, so that large uploads cannot crowd out ordinary requests.
 SMALL_BODY_BYTES = 16 * 2**10
@@ -26,14 +23,18 @@ class Capacity:
     unread_bytes: int = 24 * 2**20
 
 
+class HasBody(Protocol):
+    body: bytes | bytearray  # what has arrived of a request's body, and has not been read
+
+
 class Load:
     """What one port has taken on."""
 
     def __init__(self, capacity: Capacity) -> None:
         self.capacity = capacity
         self.loop = asyncio.get_running_loop()
-        self.running: dict[RequestCycle, asyncio.Task[None]] = {}
-        self.unanswered: set[RequestCycle] = set()
+        self.running: dict[HasBody, asyncio.Task[None]] = {}
+        self.unanswered: set[HasBody] = set()
         self._unread_bytes_at_most = 0
 
     def has_room_for_unread(self, size: int) -> bool:
