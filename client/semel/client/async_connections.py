@@ -70,4 +70,4 @@ class AsyncConnections:
             return httpx.ConnectError(str(error))
         except OutcomeUnknown as error:
             return httpx.ReadError(str(error))
-        return httpx.Response(response.status, headers=response.headers.spelled, content=body)
+        return httpx.Response(response.status, headers=response.headers.original, content=body)
