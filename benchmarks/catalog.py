@@ -16,7 +16,7 @@ from redis import Redis
 
 from semel_core.store.queues import BUCKETS_PER_WINDOW, MAX_SCRIPT_ROWS, bucket_span
 from semel_store.backend.backend import Backend, RedisOptions, Script
-from semel_store.catalog.catalogs import READ, Catalogs
+from semel_store.catalog.catalogs import READ_LAYOUT, Catalogs
 from semel_store.sink_keys import sink_key
 from tests.store.queue import DAY_MS
 from tests.support.processes import redis_server
@@ -53,7 +53,7 @@ class DrivenBackend(Backend):
 
     async def run(self, script, *arguments):
         reply = await super().run(script, *arguments)
-        return [reply[0] + self.ahead_ms, *reply[1:]] if script is READ else reply
+        return [reply[0] + self.ahead_ms, *reply[1:]] if script is READ_LAYOUT else reply
 
 
 class Catalog:
@@ -69,7 +69,7 @@ class Catalog:
 
     async def tick(self):
         self.backend.ahead_ms += bucket_span(DAY_MS) // TICKS_PER_SPAN
-        await self.catalogs.tidy(self.sink, DAY_MS)
+        await self.catalogs.expire_ids(self.sink, DAY_MS)
         await self.catalogs.build_filters()
 
     async def live(self, spans, ids_per_span):

@@ -38,11 +38,11 @@ async def put_to_sleep(store_url, count):
     queue.settings = replace(queue.settings, created=0, generation=0)
     for start in range(0, count, STEP):
         await queue.publish(*(row(number, bytes(256), remember=False) for number in range(start, start + STEP)))
-        leased = await queue.exchange(STEP)
+        leased = await queue.settle_and_lease(STEP)
         now, error = leased.clock.now, "the receiver answered 500"
         progress = Progress(FORMAT, 0, attempts=1, failed_at=now, history=[Attempt(now, 500, error)], error=error)
         account = encode_progress(progress)
-        await queue.exchange(
+        await queue.settle_and_lease(
             undelivered=[undelivered(one, due=now + DAY_MS, progress=account) for one in leased.leases]
         )
 

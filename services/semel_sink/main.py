@@ -13,7 +13,7 @@ from semel_core.store.client import StoreClient
 from semel_sink.api.app import Api
 from semel_sink.console.app import new_token, sign_in_link, with_console
 from semel_sink.console.reports import Reports
-from semel_sink.delivery.addresses import AddressGuard
+from semel_sink.delivery.address_guard import AddressGuard
 from semel_sink.delivery.supervisor import Supervisor
 
 log = structlog.get_logger()
@@ -49,8 +49,8 @@ async def run(
                 serve(app, listen, stop=stop, config=folder.describe),
                 folder.follow(supervisor.apply),
                 access.follow_key_file(),
-                supervisor.survey(),
-                supervisor.tidy(),
+                supervisor.poll_backlogs(),
+                supervisor.expire_ids(),
             )
             supervisor.stop()
     finally:

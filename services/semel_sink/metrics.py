@@ -31,7 +31,7 @@ class SinkMetrics:
         self.responses: dict[int, int] = defaultdict(int)  # by status, since they were last shown
         self._counters: dict[int, Counter] = {}
         self._removed = False
-        self.shows_empty_queue = False
+        self.queue_was_empty = False
         self.attempt_failures = ATTEMPT_FAILURES.labels(**self._labels)
         self.broken = BROKEN.labels(**self._labels)
         self._queue_read = QUEUE_READ.labels(**self._labels)
@@ -57,7 +57,7 @@ class SinkMetrics:
     def record_queue(self, queue: QueueStatus) -> None:
         if self._removed:
             return
-        self.shows_empty_queue = not queue.backlog_messages
+        self.queue_was_empty = not queue.backlog_messages
         LAG.labels(**self._labels).set(queue.lag_ms / 1000)
         BACKLOG_MESSAGES.labels(**self._labels).set(queue.backlog_messages)
         BACKLOG_BYTES.labels(**self._labels).set(queue.backlog_bytes)

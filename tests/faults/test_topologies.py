@@ -197,7 +197,7 @@ async def test_with_a_plain_url_the_count_never_drops_and_repeats_wait_too(tmp_p
                 assert await Replica(careless, "").call(claim) == Verdict(Outcome.CLAIMED)
                 await Replica(careless, "default/orders").publish("a")
 
-            repeats = await asyncio.gather(stores[0].call(claim), stores[1].publish("a"), stores[2].exchange(1))
+            repeats = await asyncio.gather(stores[0].call(claim), stores[1].publish("a"), stores[2].settle_and_lease(1))
             assert all("0 of 1 replicas" in failure.detail for failure in repeats)
             assert isinstance(await stores[1].publish("refused before it is written"), Failure)
             assert (await stores[1].status()).backlog_messages == 2

@@ -13,7 +13,7 @@ from semel_core.store.records import Complete
 from semel_gateway.claims import ENDING_OVERHEAD_BYTES, Claims
 from semel_gateway.metrics import Metrics
 from semel_gateway.response_budget import ResponseBudget
-from semel_sink.delivery.deliveries import Deliveries, Memory
+from semel_sink.delivery.deliveries import Deliveries, PayloadBudget
 from tests.core.server.clients import GET, post
 from tests.core.server.conftest import service as service
 from tests.support.processes import eventually
@@ -62,7 +62,7 @@ async def test_a_sink_has_room_for_1000_attempts_and_for_its_share_of_memory():
         deliveries.start(Leased(Clock(0, 0, 0), leases, list(map(bytes, sizes)), [], [], -1, False, False), None, 0, 0)
         return deliveries.room
 
-    memory = Memory()
+    memory = PayloadBudget()
     greedy, other = (Deliveries(None, memory, asyncio.Event()) for _ in range(2))
     assert lease(greedy, 64 * MIB - 1, *[0] * 998) == (1, 1)
     assert lease(greedy, 1) == (0, 0)

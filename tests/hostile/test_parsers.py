@@ -26,7 +26,7 @@ from semel_gateway.identity import Callers
 from semel_gateway.rules import Rules, normalise, parse_key
 from semel_gateway.sealing import Seal
 from semel_sink.api.rows import BatchReader, read_message
-from semel_sink.delivery.answers import AttemptResult, interpret
+from semel_sink.delivery.attempt_result import AttemptResult, interpret
 from semel_sink.delivery.redaction import redact
 from semel_sink.delivery.redirects import NotFollowed, first_hop, next_hop
 from semel_sink.messages import LATEST_MS, make_row

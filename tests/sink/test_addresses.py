@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from semel_core.config.sinks import SinkFolder
-from semel_sink.delivery.addresses import AddressGuard
+from semel_sink.delivery.address_guard import AddressGuard
 from semel_sink.delivery.receiver import Receiver
 from semel_sink.messages import Envelope
 from semel_sink.metrics import SinkMetrics

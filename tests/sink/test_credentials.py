@@ -12,7 +12,7 @@ from standardwebhooks import Webhook
 
 from semel.errors import SemelError
 from semel_core.config.sinks import SinkFolder
-from semel_sink.delivery.addresses import AddressGuard
+from semel_sink.delivery.address_guard import AddressGuard
 from semel_sink.delivery.credentials import Credentials
 from semel_sink.delivery.receiver import Receiver
 from semel_sink.messages import Envelope

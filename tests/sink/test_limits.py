@@ -2,7 +2,7 @@
 
 import threading
 
-from semel_sink.delivery.limits import MIN_EXCHANGE_MESSAGES
+from semel_sink.delivery.queue_settings import MIN_LEASE_BATCH
 from tests.sink.service import ASLEEP
 from tests.support.receiver import Reply
 
@@ -43,12 +43,12 @@ def test_the_rate_limit_holds_and_can_be_raised(new_sink, receiver):
     assert receiver.requests[-1].at - receiver.requests[5].at > 0.2
 
 
-def test_max_in_flight_is_reached_over_several_exchanges(new_sink, receiver):
+def test_max_in_flight_is_reached_over_several_store_calls(new_sink, receiver):
     go = threading.Event()
     receiver.script(Reply(after=go))
-    sink = new_sink(maxInFlight=MIN_EXCHANGE_MESSAGES + 3)
-    sink.publish_many(MIN_EXCHANGE_MESSAGES + 10)
-    receiver.wait_for(MIN_EXCHANGE_MESSAGES + 3)
-    assert sink.status()["inFlight"] == len(receiver.requests) == MIN_EXCHANGE_MESSAGES + 3
+    sink = new_sink(maxInFlight=MIN_LEASE_BATCH + 3)
+    sink.publish_many(MIN_LEASE_BATCH + 10)
+    receiver.wait_for(MIN_LEASE_BATCH + 3)
+    assert sink.status()["inFlight"] == len(receiver.requests) == MIN_LEASE_BATCH + 3
     go.set()
     sink.drained()

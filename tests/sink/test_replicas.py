@@ -12,7 +12,7 @@ import httpx
 import pytest
 
 from semel_core.store.queues import Clock, Fate, Leased, Undelivered
-from semel_sink.delivery.deliveries import Deliveries, Memory
+from semel_sink.delivery.deliveries import Deliveries, PayloadBudget
 from tests.sink.service import QUICK, Service, Sink
 from tests.support.receiver import Reply
 
@@ -138,7 +138,7 @@ def test_a_lease_that_comes_late_does_not_crowd_the_next(replicas, store, new_re
 
 async def test_a_stale_lease_goes_back_unsent_with_its_budget():
     wake = asyncio.Event()
-    deliveries = Deliveries(None, Memory(), wake)  # with no config or receiver, any attempt would crash
+    deliveries = Deliveries(None, PayloadBudget(), wake)  # with no config or receiver, any attempt would crash
     leased = Leased(Clock(0, 0, 0), [b"lease"], [b"envelope"], [], [], -1, False, False)
     deliveries.start(leased, None, start_by=time.monotonic() - 1, send_by=math.inf)
     await asyncio.wait_for(wake.wait(), 30)

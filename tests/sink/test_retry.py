@@ -12,8 +12,8 @@ from semel_core.resources.field_errors import validate
 from semel_core.resources.sink import RateLimit, Retry
 from semel_core.store.queues import Clock, Fate
 from semel_sink.delivery import retry
-from semel_sink.delivery.answers import AttemptResult, Meaning, interpret
-from semel_sink.delivery.limits import pace
+from semel_sink.delivery.attempt_result import AttemptResult, Meaning, interpret
+from semel_sink.delivery.queue_settings import gcra_parameters
 
 FAILURE = AttemptResult(Meaning.FAILED, "the receiver answered 500", 500)
 NOW = datetime(2030, 1, 1, tzinfo=UTC)
@@ -66,7 +66,7 @@ def test_the_replay_delay_doubles_up_to_an_hour_and_the_history_stays_short():
     ],
 )
 def test_known_delays(fields, retries, jitter, seconds):
-    assert retry.delay_seconds(settings(**fields), retries, jitter) == pytest.approx(seconds)
+    assert retry.backoff_seconds(settings(**fields), retries, jitter) == pytest.approx(seconds)
 
 
 @given(
@@ -81,7 +81,7 @@ def test_a_delay_stays_within_its_bounds(milliseconds, multiplier, ratio, retrie
     policy = settings(
         minimumDelay=low, initialDelay=initial, maximumDelay=high, multiplier=multiplier, jitterRatio=ratio
     )
-    assert policy.minimum_delay <= retry.delay_seconds(policy, retries, jitter) <= policy.maximum_delay
+    assert policy.minimum_delay <= retry.backoff_seconds(policy, retries, jitter) <= policy.maximum_delay
 
 
 def test_a_delay_that_would_pass_the_deadline_exhausts_at_once():
@@ -162,5 +162,5 @@ def test_retry_after(value, seconds):
 
 @given(st.integers(1, 1_000_000), st.integers(1, 86_400_000))
 def test_no_period_holds_more_than_the_rate_limit(requests, period_ms):
-    interval_ms, burst = pace(validate(RateLimit, {"requests": requests, "per": f"{period_ms}ms"}))
+    interval_ms, burst = gcra_parameters(validate(RateLimit, {"requests": requests, "per": f"{period_ms}ms"}))
     assert burst + period_ms // interval_ms <= requests

@@ -1,4 +1,4 @@
-"""A worker learns of its own replica's publishes with no survey to fall back on."""
+"""A worker learns of its own replica's publishes with no backlog poll to fall back on."""
 
 import asyncio
 
@@ -8,17 +8,17 @@ from semel_core.config.sinks import SinkFolder
 from semel_core.store.client import BULKY_BYTES, StoreClient
 from semel_sink.api.publishing import publish
 from semel_sink.api.rows import read_message
-from semel_sink.delivery.addresses import AddressGuard
-from semel_sink.delivery.deliveries import Memory
+from semel_sink.delivery.address_guard import AddressGuard
+from semel_sink.delivery.deliveries import PayloadBudget
 from semel_sink.delivery.worker import Worker
 from tests.support.resources import write_sink
 
 
-@pytest.mark.parametrize("size", [1, 2 * BULKY_BYTES], ids=["with the exchange", "in the other lane"])
-async def test_every_publish_is_delivered_whenever_it_meets_an_exchange(tmp_path, store, receiver, name, size):
+@pytest.mark.parametrize("size", [1, 2 * BULKY_BYTES], ids=["with the settle-and-lease call", "in the other lane"])
+async def test_every_publish_is_delivered_whenever_it_meets_a_store_call(tmp_path, store, receiver, name, size):
     config = SinkFolder(write_sink(tmp_path, name, {"url": receiver.url})).current[f"default/{name}"]
     client = StoreClient(store.url, lambda: None)
-    worker = Worker(config, client, AddressGuard(allow_loopback=True, allow_private=False), Memory())
+    worker = Worker(config, client, AddressGuard(allow_loopback=True, allow_private=False), PayloadBudget())
     running = asyncio.create_task(worker.run())
     try:
         for turns in range(12):

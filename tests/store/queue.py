@@ -49,7 +49,7 @@ class Queue:
         rows = [one if isinstance(one, Row) else row(one) for one in rows]
         return self.client.call(queues.Publish(self.sink, rows, limit, window_ms))
 
-    def exchange(self, want=0, max_bytes=2**20, settings=None, token=None, **report):
+    def settle_and_lease(self, want=0, max_bytes=2**20, settings=None, token=None, **report):
         token = token or os.urandom(8)
         return self.client.call(
             queues.SettleAndLease(self.sink, token, settings or self.settings, LeaseReport(**report), want, max_bytes)
@@ -60,8 +60,8 @@ class Queue:
 
     async def drain(self):
         """Deliver everything that can be leased now, and return the envelopes."""
-        envelopes, leased = [], await self.exchange(1000)
+        envelopes, leased = [], await self.settle_and_lease(1000)
         while leased.leases:
             envelopes += leased.envelopes
-            leased = await self.exchange(1000, delivered=leased.leases)
+            leased = await self.settle_and_lease(1000, delivered=leased.leases)
         return envelopes

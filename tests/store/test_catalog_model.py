@@ -95,7 +95,7 @@ class World:
     async def step(self):
         self.backend.true_time += self.random.randint(0, LONGEST_TICK_MS)
         self.backend.error = self.errors.pop() if self.errors else 0
-        await self.tidy()
+        await self.expire_ids()
         await self.publish()
         for chance, event in (
             (0.3, self.deliver),
@@ -111,7 +111,7 @@ class World:
         if not self.errors and not self.backend.error:
             await self.disturb()
 
-    async def tidy(self):
+    async def expire_ids(self):
         self.model.expire(self.backend.true_time - self.window)
         await self.call(ExpireDedupIds(self.sink, self.window))
 
@@ -121,10 +121,10 @@ class World:
             self.errors = self.clock_fault()
         elif luck < 0.02:
             self.backend.true_time += self.random.randint(SPAN_MS, 3 * self.window)  # an outage
-            await self.tidy()
+            await self.expire_ids()
         elif luck < 0.035 and self.backup:
             self.restore()
-            await self.tidy()
+            await self.expire_ids()
 
     def clock_fault(self):
         random = self.random
@@ -151,7 +151,7 @@ class World:
                 self.model.in_window[sent.id] = now
 
     async def deliver(self):
-        leased = await self.queue.exchange(1000)
+        leased = await self.queue.settle_and_lease(1000)
         delivered, failed = [], []
         for lease, envelope in zip(leased.leases, leased.envelopes, strict=True):
             name = digest(envelope.decode())
@@ -161,7 +161,7 @@ class World:
                 failed.append(undelivered(lease, Fate.DEAD_LETTER))
             else:
                 delivered.append(lease)
-        await self.queue.exchange(delivered=delivered, undelivered=failed)
+        await self.queue.settle_and_lease(delivered=delivered, undelivered=failed)
 
     async def redrive(self):
         await self.call(Redrive(self.sink, []))
@@ -175,7 +175,7 @@ class World:
 
     async def change_window(self):
         self.window = self.random.choice(WINDOWS_MS)
-        await self.tidy()
+        await self.expire_ids()
 
     async def back_up(self):
         keys = self.keys()

@@ -11,7 +11,7 @@ from semel_core.store.queues import Admission
 from semel_store.api.batches import Store
 from semel_store.backend.backend import Backend
 from semel_store.catalog import catalogs as catalog
-from semel_store.catalog.filters import Filters
+from semel_store.catalog.bloom_filters import Filters
 from semel_store.catalog.layout import IDS_PER_SHARD, MIN_SHARDS, Bucket
 from semel_store.sink_keys import sink_key
 from tests.store.queue import DAY_MS, Queue, row

@@ -34,8 +34,8 @@ async def test_an_id_that_is_not_remembered_is_a_duplicate_only_while_queued(que
 
 async def test_a_drained_queue_leaves_only_its_state_and_catalog(queue, raw):
     await queue.publish(*(row(number, ordering_key=number % 3) for number in range(30)))
-    leased = await queue.exchange(100)
-    await queue.exchange(undelivered=[undelivered(lease) for lease in leased.leases])
+    leased = await queue.settle_and_lease(100)
+    await queue.settle_and_lease(undelivered=[undelivered(lease) for lease in leased.leases])
     assert len(await queue.drain()) == 30
     assert {key.split(b":")[3] for key in raw.scan_iter(sink_key(queue.sink, "*"))} == {b"state", b"catalog", b"ids"}
     assert (await queue.status()).backlog_bytes == 0
@@ -44,16 +44,16 @@ async def test_a_drained_queue_leaves_only_its_state_and_catalog(queue, raw):
 async def test_a_lease_that_is_listed_twice_is_acknowledged_once(queue):
     rows = [row(name, ordering_key="same") for name in "abc"]
     await queue.publish(*rows)
-    [lease] = (await queue.exchange(10)).leases
-    assert (await queue.exchange(10, delivered=[lease, lease])).envelopes == [b"b"]
+    [lease] = (await queue.settle_and_lease(10)).leases
+    assert (await queue.settle_and_lease(10, delivered=[lease, lease])).envelopes == [b"b"]
     assert (await queue.status()).backlog_bytes == sum(map(stored_size, rows[1:]))
     await queue.publish(row("d", ordering_key="same"))
-    assert (await queue.exchange(10)).leases == []
+    assert (await queue.settle_and_lease(10)).leases == []
 
 
-async def test_an_exchange_leases_what_was_published_before_it_in_its_batch(queue):
+async def test_a_call_leases_what_was_published_before_it_in_its_batch(queue):
     await queue.publish("a")
-    _, leased = await asyncio.gather(queue.publish("b"), queue.exchange(10))
+    _, leased = await asyncio.gather(queue.publish("b"), queue.settle_and_lease(10))
     assert (leased.envelopes, leased.last_sequence) == ([b"a", b"b"], 2)
 
 
@@ -82,7 +82,7 @@ async def test_a_publish_finds_room_for_all_its_rows_or_none(queue):
 
 
 async def test_an_unknown_id_from_behind_the_watermark_is_late(queue):
-    now = (await queue.exchange()).clock.now
+    now = (await queue.settle_and_lease()).clock.now
     await queue.publish("known")
     old, recent = now - DAY_MS - 60_000, now - DAY_MS + 60_000
     rows = row("known", first_sent_at=old), row("old", first_sent_at=old), row("recent", first_sent_at=recent)
@@ -91,29 +91,29 @@ async def test_an_unknown_id_from_behind_the_watermark_is_late(queue):
 
 async def test_acknowledgement_is_a_contiguous_prefix(queue):
     await queue.publish("a", "b", "c")
-    first, second, third = (await queue.exchange(3)).leases
-    await queue.exchange(delivered=[second], undelivered=[undelivered(third, Fate.DEAD_LETTER)])
+    first, second, third = (await queue.settle_and_lease(3)).leases
+    await queue.settle_and_lease(delivered=[second], undelivered=[undelivered(third, Fate.DEAD_LETTER)])
     assert (await queue.status()).acknowledged_through == 0
-    await queue.exchange(delivered=[first])
+    await queue.settle_and_lease(delivered=[first])
     status = await queue.status()
     assert (status.acknowledged_through, status.backlog_messages, status.dead_letters) == (3, 0, 1)
 
 
 async def test_a_report_can_be_repeated(queue):
     await queue.publish("a", "b", "c")
-    first, second = (await queue.exchange(2)).leases
+    first, second = (await queue.settle_and_lease(2)).leases
     for _ in range(2):
-        await queue.exchange(delivered=[first], undelivered=[undelivered(second)])
+        await queue.settle_and_lease(delivered=[first], undelivered=[undelivered(second)])
     assert (await queue.status()).backlog_bytes == 2 * stored_size(row("a"))
     assert await queue.drain() == [b"b", b"c"]
 
 
-async def test_an_exchange_whose_answer_was_lost_gets_the_same_leases_again(queue):
+async def test_a_call_whose_answer_was_lost_gets_the_same_leases_again(queue):
     await queue.publish("a", "b", "c", "d")
-    await queue.exchange(undelivered=[undelivered((await queue.exchange(1)).leases[0])])
-    lost = await queue.exchange(2, token=b"repeated")
-    await queue.exchange(1)
-    again = await queue.exchange(2, token=b"repeated")
+    await queue.settle_and_lease(undelivered=[undelivered((await queue.settle_and_lease(1)).leases[0])])
+    lost = await queue.settle_and_lease(2, token=b"repeated")
+    await queue.settle_and_lease(1)
+    again = await queue.settle_and_lease(2, token=b"repeated")
     assert sorted(again.leases) == sorted(lost.leases)
     assert dict(zip(again.envelopes, again.progress, strict=True)) == {b"a": b"failed", b"b": b""}
     assert await queue.drain() == [b"d"]
@@ -121,49 +121,49 @@ async def test_an_exchange_whose_answer_was_lost_gets_the_same_leases_again(queu
 
 async def test_a_lapsed_lease_goes_to_another_replica_and_counts_no_more(queue, raw):
     await queue.publish("a")
-    [old] = (await queue.exchange(1)).leases
-    assert (await queue.exchange(1)).leases == []
+    [old] = (await queue.settle_and_lease(1)).leases
+    assert (await queue.settle_and_lease(1)).leases == []
     lapse(raw, queue)
-    [new] = (await queue.exchange(1)).leases
-    assert (await queue.exchange(renew=[old, new])).lost == [old]
-    await queue.exchange(delivered=[old], undelivered=[undelivered(old, Fate.DEAD_LETTER)])
+    [new] = (await queue.settle_and_lease(1)).leases
+    assert (await queue.settle_and_lease(renew=[old, new])).lost == [old]
+    await queue.settle_and_lease(delivered=[old], undelivered=[undelivered(old, Fate.DEAD_LETTER)])
     assert (await queue.status()).backlog_messages == 1
-    await queue.exchange(delivered=[new])
+    await queue.settle_and_lease(delivered=[new])
     assert (await queue.status()).backlog_messages == 0
 
 
 async def test_a_renewed_lease_does_not_lapse(queue, raw):
     await queue.publish("a")
-    leases = (await queue.exchange(1)).leases
+    leases = (await queue.settle_and_lease(1)).leases
     lapse(raw, queue)
-    leased = await queue.exchange(1, renew=leases)
+    leased = await queue.settle_and_lease(1, renew=leases)
     assert (leased.leases, leased.lost) == ([], [])
 
 
 async def test_leases_are_limited_by_count_bytes_and_max_in_flight(queue):
     queue.edit(max_in_flight=6)
     await queue.publish(*(row(number, bytes(1000)) for number in range(10)))
-    assert len((await queue.exchange(1)).leases) == 1
-    assert len((await queue.exchange(9, max_bytes=1500)).leases) == 2
-    last = await queue.exchange(9)
+    assert len((await queue.settle_and_lease(1)).leases) == 1
+    assert len((await queue.settle_and_lease(9, max_bytes=1500)).leases) == 2
+    last = await queue.settle_and_lease(9)
     assert (len(last.leases), last.wake_in_ms) == (3, -1)
 
 
 async def test_one_ordering_key_goes_one_at_a_time(queue):
     await queue.publish(row("a1", ordering_key="a"), row("a2", ordering_key="a"), row("b1", ordering_key="b"))
-    leased = await queue.exchange(9)
+    leased = await queue.settle_and_lease(9)
     assert leased.envelopes == [b"a1", b"b1"]
-    leased = await queue.exchange(9, undelivered=[undelivered(leased.leases[0])])
+    leased = await queue.settle_and_lease(9, undelivered=[undelivered(leased.leases[0])])
     assert (leased.envelopes, leased.progress) == ([b"a1"], [b"failed"])
-    leased = await queue.exchange(9, undelivered=[undelivered(leased.leases[0], Fate.DEAD_LETTER)])
+    leased = await queue.settle_and_lease(9, undelivered=[undelivered(leased.leases[0], Fate.DEAD_LETTER)])
     assert leased.envelopes == [b"a2"]
 
 
 async def test_the_rate_limit_allows_its_burst_and_then_says_how_long_to_wait(queue):
     queue.edit(rate_interval_ms=60_000.5, rate_burst=3)
     await queue.publish(*range(10))
-    first = await queue.exchange(10)
-    second = await queue.exchange(10, delivered=first.leases)
+    first = await queue.settle_and_lease(10)
+    second = await queue.settle_and_lease(10, delivered=first.leases)
     assert (len(first.leases), second.leases) == (3, [])
     assert 50_000 < second.wake_in_ms <= 60_001
     queue.edit(rate_interval_ms=0)
@@ -173,40 +173,40 @@ async def test_the_rate_limit_allows_its_burst_and_then_says_how_long_to_wait(qu
 async def test_a_sleeping_retry_takes_no_slot_and_shows_as_failing(queue):
     queue.edit(max_in_flight=1)
     await queue.publish("a", "b")
-    leased = await queue.exchange(9)
-    leased = await queue.exchange(9, undelivered=[undelivered(leased.leases[0], due=leased.clock.now + DAY_MS)])
+    leased = await queue.settle_and_lease(9)
+    leased = await queue.settle_and_lease(9, undelivered=[undelivered(leased.leases[0], due=leased.clock.now + DAY_MS)])
     assert (leased.envelopes, leased.failing) == ([b"b"], True)
-    assert DAY_MS - 60_000 < (await queue.exchange(9, delivered=leased.leases)).wake_in_ms <= DAY_MS
+    assert DAY_MS - 60_000 < (await queue.settle_and_lease(9, delivered=leased.leases)).wake_in_ms <= DAY_MS
     status = await queue.status()
     assert (status.failing_id, status.failing_progress) == (digest("a"), b"failed")
 
 
 async def test_a_stop_lasts_until_a_resumption_or_an_edit(queue):
     await queue.publish("a")
-    leased = await queue.exchange(1)
+    leased = await queue.settle_and_lease(1)
     for epoch in (0, 1):
         stop = undelivered(leased.leases[0], Fate.STOP, epoch=epoch)
-        assert (await queue.exchange(1, undelivered=[stop])).leases == []
+        assert (await queue.settle_and_lease(1, undelivered=[stop])).leases == []
         assert (await queue.status()).stopped
         await queue.client.call(queues.Resume(queue.sink)) if epoch == 0 else queue.edit()
-        leased = await queue.exchange(1)
+        leased = await queue.settle_and_lease(1)
         assert (leased.envelopes, leased.clock.epoch) == ([b"a"], epoch + 1)
 
 
 async def test_a_verdict_from_before_a_resumption_is_not_carried_out(queue):
     await queue.publish("a")
-    [lease] = (await queue.exchange(1)).leases
+    [lease] = (await queue.settle_and_lease(1)).leases
     await queue.client.call(queues.Resume(queue.sink))
-    assert (await queue.exchange(1, undelivered=[undelivered(lease, Fate.STOP)])).envelopes == [b"a"]
+    assert (await queue.settle_and_lease(1, undelivered=[undelivered(lease, Fate.STOP)])).envelopes == [b"a"]
 
 
 async def test_a_replica_with_older_settings_can_settle_but_not_lease(queue):
     old = queue.settings
     await queue.publish("a", "b")
-    leases = (await queue.exchange(1)).leases
+    leases = (await queue.settle_and_lease(1)).leases
     queue.edit(max_in_flight=5)
-    await queue.exchange()
-    assert (await queue.exchange(9, settings=old, delivered=leases)).leases == []
+    await queue.settle_and_lease()
+    assert (await queue.settle_and_lease(9, settings=old, delivered=leases)).leases == []
     assert await queue.drain() == [b"b"]
 
 
@@ -220,36 +220,38 @@ async def test_a_recreated_sink_outranks_its_old_generations(queue):
 
 async def test_a_hold_pauses_the_sink_and_its_clock_for_exactly_that_long(queue):
     await queue.publish("a")
-    held = await queue.exchange(1, hold_ms=200)
+    held = await queue.settle_and_lease(1, hold_ms=200)
     assert (held.leases, held.wake_in_ms) == ([], 200)
     assert await eventually(queue.drain) == [b"a"]
-    assert (await queue.exchange()).clock.paused_ms == 200
+    assert (await queue.settle_and_lease()).clock.paused_ms == 200
 
 
 async def test_a_suspension_pauses_the_clock(queue):
     queue.edit(suspended=True)
-    start = (await queue.exchange()).clock
+    start = (await queue.settle_and_lease()).clock
     await queue.publish(*range(2000))
     queue.edit(suspended=False)
-    end = (await queue.exchange()).clock
+    end = (await queue.settle_and_lease()).clock
     await queue.drain()
-    assert (await queue.exchange()).clock.paused_ms == end.paused_ms == end.now - start.now > 0
+    assert (await queue.settle_and_lease()).clock.paused_ms == end.paused_ms == end.now - start.now > 0
 
 
 async def test_an_outage_lets_one_probe_through_until_a_success(queue):
     await queue.publish(*range(100))
-    probe = await queue.exchange(100, outages=32)
+    probe = await queue.settle_and_lease(100, outages=32)
     assert probe.envelopes == [b"99"]
-    assert (await queue.exchange(100)).leases == []
-    assert len((await queue.exchange(100, delivered=probe.leases)).leases) == 99
+    assert (await queue.settle_and_lease(100)).leases == []
+    assert len((await queue.settle_and_lease(100, delivered=probe.leases)).leases) == 99
 
 
 async def test_retiming_reaches_every_sleeper_though_a_page_is_lost(queue):
     await queue.publish(*range(900))
-    leased = await queue.exchange(900)
-    await queue.exchange(undelivered=[undelivered(lease, due=leased.clock.now + DAY_MS) for lease in leased.leases])
+    leased = await queue.settle_and_lease(900)
+    await queue.settle_and_lease(
+        undelivered=[undelivered(lease, due=leased.clock.now + DAY_MS) for lease in leased.leases]
+    )
     queue.edit()
-    assert (await queue.exchange(900)).retime
+    assert (await queue.settle_and_lease(900)).retime
 
     def retime(bookmark="", retimed=()):
         return queue.client.call(queues.Retime(queue.sink, queue.settings.digest, bookmark, list(retimed)))
@@ -258,15 +260,15 @@ async def test_retiming_reaches_every_sleeper_though_a_page_is_lost(queue):
     page, pages = await retime(), 0
     while page.bookmark:
         page, pages = await retime(page.bookmark, (Retimed(one.id, one.due, 0) for one in page.sleepers)), pages + 1
-    leased = await queue.exchange(900)
+    leased = await queue.settle_and_lease(900)
     assert (len(leased.leases), leased.retime) == (900, False)
     assert pages > 1
 
 
 async def test_dead_letters_stay_duplicates_and_are_redriven_under_new_sequences(queue):
     await queue.publish(*(row(number, bytes(2**20), remember=False) for number in range(6)))
-    while leases := (await queue.exchange(9)).leases:
-        await queue.exchange(undelivered=[undelivered(lease, Fate.DEAD_LETTER) for lease in leases])
+    while leases := (await queue.settle_and_lease(9)).leases:
+        await queue.settle_and_lease(undelivered=[undelivered(lease, Fate.DEAD_LETTER) for lease in leases])
     assert (await queue.publish(row(0, remember=False))).admissions == [DUPLICATE]
     page = await queue.client.call(queues.ListDeadLetters(queue.sink, 1, 100))
     assert ([letter.sequence for letter in page.letters], page.more) == ([2, 3, 4, 5], True)
@@ -283,27 +285,27 @@ async def test_dead_letters_stay_duplicates_and_are_redriven_under_new_sequences
 
 async def test_a_repeated_redrive_or_resumption_keeps_its_number(queue):
     await queue.publish("a")
-    leased = await queue.exchange(1)
+    leased = await queue.settle_and_lease(1)
     for _ in range(2):
-        await queue.exchange(undelivered=[undelivered(leased.leases[0], Fate.DEAD_LETTER)])
+        await queue.settle_and_lease(undelivered=[undelivered(leased.leases[0], Fate.DEAD_LETTER)])
         await queue.client.call(queues.Redrive(queue.sink, [], progress=b"redrive 7"))
-        leased = await queue.exchange(1)
+        leased = await queue.settle_and_lease(1)
         assert (leased.progress, leased.from_ready) == ([b"redrive 7"], 1)
     for _ in range(2):
         await queue.client.call(queues.Resume(queue.sink, asked_at=8))
-        assert (await queue.exchange()).clock.resumed_at == 8
+        assert (await queue.settle_and_lease()).clock.resumed_at == 8
 
 
-async def test_a_survey_finds_the_sinks_with_a_backlog(queue):
+async def test_find_backlogs_finds_the_sinks_with_a_backlog(queue):
     await queue.publish("a")
     assert (await queue.client.call(queues.FindBacklogs(["default/idle", queue.sink]))).present == [False, True]
 
 
 async def test_a_look_at_an_idle_queue_writes_nothing(queue, raw):
-    await queue.exchange(1)
+    await queue.settle_and_lease(1)
     with raw.pipeline(transaction=True) as transaction:
         transaction.watch(sink_key(queue.sink, "state"))
-        await queue.exchange(1)
+        await queue.settle_and_lease(1)
         await queue.status()
         transaction.multi()
         assert transaction.exists(sink_key(queue.sink, "state")).execute() == [1]

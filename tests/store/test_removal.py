@@ -57,8 +57,8 @@ def keys_of(raw, queue):
 
 async def one_in_each_place(queue):
     await queue.publish("dead", row("asleep", ordering_key="a"), "leased", "ready", row("behind", ordering_key="a"))
-    dead, asleep, leased = (await queue.exchange(3)).leases
-    await queue.exchange(undelivered=[undelivered(dead, Fate.DEAD_LETTER), undelivered(asleep, due=FAR)])
+    dead, asleep, leased = (await queue.settle_and_lease(3)).leases
+    await queue.settle_and_lease(undelivered=[undelivered(dead, Fate.DEAD_LETTER), undelivered(asleep, due=FAR)])
     return leased
 
 
@@ -89,8 +89,8 @@ async def test_a_skipped_message_becomes_a_dead_letter_from_any_place(queue, raw
         Skipping.CUT_SHORT,
         Skipping.NOT_FOUND,
     ]
-    assert (await queue.exchange(9, renew=[lease])).lost == [lease]
-    await queue.exchange(delivered=[lease])
+    assert (await queue.settle_and_lease(9, renew=[lease])).lost == [lease]
+    await queue.settle_and_lease(delivered=[lease])
     status = await queue.status()
     assert (status.backlog_messages, status.dead_letters, status.backlog_bytes, status.failing) == (0, 5, size, 0)
     assert status.acknowledged_through == 5
@@ -102,11 +102,11 @@ async def test_a_skipped_message_becomes_a_dead_letter_from_any_place(queue, raw
 
 async def test_the_successor_of_a_skipped_lease_waits_until_its_attempt_must_be_over(queue):
     await queue.publish(*(row(n, ordering_key="a") for n in range(3)))
-    leased = await queue.exchange(1)
+    leased = await queue.settle_and_lease(1)
     for skipped in (0, 1):
         await skip(queue, skipped)
         assert (await find(queue, skipped + 1)).due == leased.clock.now + queues.LEASE_MS
-    assert (await queue.exchange(1)).leases == []
+    assert (await queue.settle_and_lease(1)).leases == []
 
 
 async def test_skipping_deep_in_a_long_backlog(queue):
@@ -120,11 +120,11 @@ async def test_skipping_deep_in_a_long_backlog(queue):
     kept = [one for one in (await listed(queue, after=count)).messages if one.place is MessageState.BEHIND]
     assert [one.behind for one in kept] == [digest("a1"), *(one.id for one in kept[:-1])]
     assert len(kept) == 1501 - 702 - 1
-    first = await queue.exchange(0)
+    first = await queue.settle_and_lease(0)
     assert first.last_sequence == count + 1502
     delivered = []
     for _ in range(9):
-        leased = await queue.exchange(1000, delivered=first.leases)
+        leased = await queue.settle_and_lease(1000, delivered=first.leases)
         delivered, first = delivered + leased.envelopes, leased
     assert sorted(int(one) for one in delivered if one.isdigit()) == sorted(set(range(count)) - set(skipped))
 
@@ -147,7 +147,7 @@ async def test_a_purge_keeps_what_came_after_it_began_and_the_ids(queue):
     assert planned == queues.PurgePlan(5, 5)
     await queue.publish(row("new", ordering_key="a"))
     assert await purge(queue, planned.through_sequence) == [5]
-    await queue.exchange(undelivered=[undelivered(lease)])
+    await queue.settle_and_lease(undelivered=[undelivered(lease)])
     assert (await queue.status()).backlog_bytes == stored_size(row("new", ordering_key="a"))
     assert await queue.publish("ready", "newer") == queues.Published([Admission.DUPLICATE, Admission.ACCEPTED], [0, 7])
     assert await queue.drain() == [b"new", b"newer"]
@@ -155,9 +155,9 @@ async def test_a_purge_keeps_what_came_after_it_began_and_the_ids(queue):
 
 async def test_a_purge_goes_in_bounded_steps_and_finds_old_messages_behind_new_ones(queue, raw):
     await queue.publish(*(row(f"a{n}", ordering_key="a") for n in range(1200)))
-    [first] = (await queue.exchange(1)).leases
+    [first] = (await queue.settle_and_lease(1)).leases
     await queue.publish(*range(2500))
-    await queue.exchange(delivered=[first])
+    await queue.settle_and_lease(delivered=[first])
     counts = await purge(queue, 1200)
     assert (sum(counts), max(counts)) == (1199, 500)
     assert sorted(map(int, await queue.drain())) == list(range(2500))
@@ -203,7 +203,7 @@ class Model:
         assert published.sequences == self._enqueue(names)
 
     async def lease(self):
-        leased = await self.queue.exchange(self.chance.randint(1, 4))
+        leased = await self.queue.settle_and_lease(self.chance.randint(1, 4))
         for lease, name in zip(leased.leases, map(int, leased.envelopes), strict=True):
             key = self.rows[name].ordering_key
             assert name in self.pending
@@ -217,9 +217,9 @@ class Model:
             return
         lease, fate = self.chance.choice(list(self.leases)), self.chance.choice([None, Fate.SLEEP, Fate.DEAD_LETTER])
         if fate is None:
-            await self.queue.exchange(delivered=[lease])
+            await self.queue.settle_and_lease(delivered=[lease])
         else:
-            await self.queue.exchange(undelivered=[undelivered(lease, fate, self.chance.choice([0, FAR]))])
+            await self.queue.settle_and_lease(undelivered=[undelivered(lease, fate, self.chance.choice([0, FAR]))])
         name = self.leases.pop(lease)
         if lease in self.live_leases and fate is not Fate.SLEEP:
             self._leave(name, dead=fate is Fate.DEAD_LETTER)
@@ -288,7 +288,7 @@ async def test_skips_and_purges_among_deliveries_keep_bytes_order_and_every_othe
     for step in chance.choices(steps, [4, 5, 6, 3, 1, 1, 1], k=200):
         await step()
         await model.check()
-    await queue.exchange(undelivered=[undelivered(lease) for lease in model.leases])
+    await queue.settle_and_lease(undelivered=[undelivered(lease) for lease in model.leases])
     await model.wake()
     assert sorted(map(int, await queue.drain())) == sorted(model.pending)
     await purge(queue, FAR, backlog_too=False)

@@ -51,7 +51,9 @@ async def test_each_resource_is_weighed_on_its_shard(topology, keys, usage):
     await fill(keys, 300, 2000)
     queue = Queue(keys.client, keys.policy)
     await queue.publish(*(row(n, bytes(9000)) for n in range(50)))
-    await queue.exchange(undelivered=[undelivered(one, Fate.DEAD_LETTER) for one in (await queue.exchange(50)).leases])
+    await queue.settle_and_lease(
+        undelivered=[undelivered(one, Fate.DEAD_LETTER) for one in (await queue.settle_and_lease(50)).leases]
+    )
     await queue.publish(*(row(n, bytes(900)) for n in range(50, 1000)))
     await eventually(lambda: entries(usage(), "sinks", queue.sink))
 

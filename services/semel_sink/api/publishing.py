@@ -39,7 +39,7 @@ async def publish(store: StoreClient, worker: Worker, submissions: list[Submissi
             raise store_problem(error) from error
         if (worst := max(published.admissions)) not in _STATUSES:
             raise _refusal(worst, size, limit)
-        worker.take_up(max(published.sequences))
+        worker.notify_published(max(published.sequences))
     receipts, at = [], 0
     for one in submissions:
         if one.envelope is None:

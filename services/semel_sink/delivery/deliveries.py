@@ -10,7 +10,7 @@ import structlog
 from semel_core.config import SinkConfig
 from semel_core.store.queues import MAX_SCRIPT_ROWS, NEWER_FORMAT_MS, Clock, Fate, Leased, LeaseReport, Undelivered
 from semel_sink.delivery import retry
-from semel_sink.delivery.answers import AttemptResult, Meaning
+from semel_sink.delivery.attempt_result import AttemptResult, Meaning
 from semel_sink.delivery.receiver import Receiver
 from semel_sink.messages import ID_BYTES, NewerFormat, format_id, open_envelope
 
@@ -20,21 +20,21 @@ SHARED_BYTES = 64 * 2**20  # of payloads under way, over all sinks
 RESERVED_BYTES = 256 * 2**10  # for each sink besides, so that one whose receiver hangs cannot starve the others
 
 # It makes a message that has no progress of its own show among the failing ones.
-_UNREADABLE = retry.encode_progress(retry.Progress(retry.FORMAT, retry.NO_EPOCH, error=str(NewerFormat())))
+_UNREADABLE_PROGRESS = retry.encode_progress(retry.Progress(retry.FORMAT, retry.NO_EPOCH, error=str(NewerFormat())))
 
 
 @dataclass
-class Memory:
+class PayloadBudget:
     free_bytes: int = SHARED_BYTES
 
 
 class Deliveries:
-    def __init__(self, config: SinkConfig, memory: Memory, wake: asyncio.Event) -> None:
+    def __init__(self, config: SinkConfig, budget: PayloadBudget, wake: asyncio.Event) -> None:
         self.config = config
         self.report = LeaseReport()
         self.attempts: dict[bytes, tuple[asyncio.Task[None], int]] = {}  # with the message's size, by lease
-        self._memory = memory
-        self._held_bytes = 0
+        self._budget = budget
+        self._own_bytes = 0
         self._wake = wake
         self._loop = asyncio.get_running_loop()
         self._clock = Clock(0, 0, 0)
@@ -43,8 +43,8 @@ class Deliveries:
     @property
     def room(self) -> tuple[int, int]:
         """For how many more messages and bytes. Everything held must fit one report."""
-        held = len(self.attempts) + len(self.report.delivered) + len(self.report.undelivered)
-        return MAX_SCRIPT_ROWS - held, max(self._memory.free_bytes, RESERVED_BYTES - self._held_bytes, 0)
+        leased = len(self.attempts) + len(self.report.delivered) + len(self.report.undelivered)
+        return MAX_SCRIPT_ROWS - leased, max(self._budget.free_bytes, RESERVED_BYTES - self._own_bytes, 0)
 
     @property
     def settled(self) -> bool:
@@ -54,7 +54,7 @@ class Deliveries:
         report, self.report = self.report, LeaseReport()
         return report
 
-    def reconsider(self) -> None:
+    def reset_decisions(self) -> None:
         """After an edit: what is unreported was decided by older settings, and is decided again at its next lease."""
         for message in self.report.undelivered:
             message.fate, message.due = Fate.SLEEP, 0
@@ -71,13 +71,15 @@ class Deliveries:
 
     def start(self, leased: Leased, receiver: Receiver, start_by: float, send_by: float) -> None:
         """What has not begun at `start_by` goes back to the store, to be paced again."""
-        accounts, leased_before = iter(leased.progress), len(leased.leases) - leased.from_ready
+        all_progress, leased_before = iter(leased.progress), len(leased.leases) - leased.from_ready
         for number, (lease, envelope) in enumerate(zip(leased.leases, leased.envelopes, strict=True)):
-            account = next(accounts, b"")
-            delivery = self._deliver(receiver, lease, envelope, account, number < leased_before, start_by, send_by)
+            stored_progress = next(all_progress, b"")
+            delivery = self._deliver(
+                receiver, lease, envelope, stored_progress, number < leased_before, start_by, send_by
+            )
             task = self._loop.create_task(delivery)
             self.attempts[lease] = task, len(envelope)
-            self._hold(len(envelope))
+            self._count_bytes(len(envelope))
 
     def give_up(self, leases: list[bytes]) -> None:
         """Break off attempts, at no cost to their messages' budgets."""
@@ -90,21 +92,24 @@ class Deliveries:
         self,
         receiver: Receiver,
         lease: bytes,
-        stored: bytes,
-        account: bytes,
+        stored_envelope: bytes,
+        stored_progress: bytes,
         leased_before: bool,
         start_by: float,
         send_by: float,
     ) -> None:
-        """`stored` is the message's envelope and `account` its progress, if it has any. Both are still encoded."""
+        """The envelope and the progress are still encoded. The progress is empty if the message has none."""
         await asyncio.sleep(0)  # lets the next exchange leave first, so that the store works while these are sent
         if time.monotonic() > start_by:  # the loop's clock would hide a stall within this turn
             self.give_up([lease])
             return
         try:
-            envelope, earlier = open_envelope(stored), retry.decode_progress(account) if account else None
+            envelope, earlier = (
+                open_envelope(stored_envelope),
+                retry.decode_progress(stored_progress) if stored_progress else None,
+            )
         except NewerFormat:
-            self._put_off(lease, b"" if account else _UNREADABLE)
+            self._postpone(lease, b"" if stored_progress else _UNREADABLE_PROGRESS)
             return
         settings, clock, step = self.config.dynamic.retry, self._now(), None
         if earlier:
@@ -140,32 +145,36 @@ class Deliveries:
         way_out = answer.obstacle.way_out(self.config.resource, format_id(lease[:ID_BYTES])) if answer.obstacle else ""
         self._put_back(lease, progress, step, clock, way_out)
 
-    def _put_off(self, lease: bytes, account: bytes) -> None:
+    def _postpone(self, lease: bytes, stored_progress: bytes) -> None:
         """Leave a message to a newer replica. It spends no budget, and keeps its place in its ordering key's line."""
         clock = self._now()
         self._finish(lease)
         due = clock.now + NEWER_FORMAT_MS
-        self.report.undelivered.append(Undelivered(lease, Fate.SLEEP, due, clock.epoch, account, unreadable=True))
+        self.report.undelivered.append(
+            Undelivered(lease, Fate.SLEEP, due, clock.epoch, stored_progress, unreadable=True)
+        )
 
     def _put_back(
         self, lease: bytes, progress: retry.Progress, step: retry.Step, clock: Clock, way_out: str = ""
     ) -> None:
-        progress = retry.explain(progress, step, way_out)
-        tell = log.warning if step.reason else log.debug
-        tell("delivery_failed", sink=self.config.resource, messageId=format_id(lease[:ID_BYTES]), error=progress.error)
+        progress = retry.with_error(progress, step, way_out)
+        write_log = log.warning if step.reason else log.debug
+        write_log(
+            "delivery_failed", sink=self.config.resource, messageId=format_id(lease[:ID_BYTES]), error=progress.error
+        )
         self._finish(lease)
-        account = retry.encode_progress(progress)
-        self.report.undelivered.append(Undelivered(lease, step.fate, step.due, clock.epoch, account))
+        stored_progress = retry.encode_progress(progress)
+        self.report.undelivered.append(Undelivered(lease, step.fate, step.due, clock.epoch, stored_progress))
 
     def _finish(self, lease: bytes) -> asyncio.Task[None]:
         task, size = self.attempts.pop(lease)
-        self._hold(-size)
+        self._count_bytes(-size)
         self._wake.set()
         return task
 
-    def _hold(self, size: int) -> None:
-        self._held_bytes += size
-        self._memory.free_bytes -= size
+    def _count_bytes(self, size: int) -> None:
+        self._own_bytes += size
+        self._budget.free_bytes -= size
 
     def _now(self) -> Clock:
         passed_ms = round((self._loop.time() - self._clock_read_at) * 1000)

@@ -7,8 +7,8 @@ from datetime import UTC, datetime
 from semel_core.api.asgi import Header
 from semel_core.config import SinkConfig
 from semel_core.http import HttpError, Origin, Pool, Response, split_url
-from semel_sink.delivery.addresses import AddressGuard
-from semel_sink.delivery.answers import DELIVERED, AttemptResult, Meaning, interpret, is_success
+from semel_sink.delivery.address_guard import AddressGuard
+from semel_sink.delivery.attempt_result import DELIVERED, AttemptResult, Meaning, interpret, is_success
 from semel_sink.delivery.credentials import Credentials
 from semel_sink.delivery.oauth2 import Tokens
 from semel_sink.delivery.redaction import redact
@@ -96,7 +96,7 @@ class Receiver:
         if is_success(response.status):
             return DELIVERED
         answer = interpret(response.status, dict(response.headers), body, datetime.now(UTC), sent_before)
-        kept = _kept(body, [*post.tokens, *self._secrets])
+        kept = _redacted_excerpt(body, [*post.tokens, *self._secrets])
         return replace(answer, error=answer.error + remark, body=kept, redirects=redirects)
 
     def close(self) -> None:
@@ -174,7 +174,7 @@ class Receiver:
         )
 
 
-def _kept(body: bytes, secrets: list[bytes]) -> bytes:
+def _redacted_excerpt(body: bytes, secrets: list[bytes]) -> bytes:
     clean = redact(body.decode(errors="replace"), secrets).encode(errors="replace")
     if len(body) == INSPECTED_RESPONSE_BYTES:
         # It may end in half a secret, which redacting what came before moves towards the part that is kept.

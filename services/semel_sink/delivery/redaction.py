@@ -21,7 +21,7 @@ def _unescape_json(text: str) -> str:
     return units.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "replace")
 
 
-_READINGS = (
+_DECODERS = (
     str,
     _unescape_json,
     unquote,
@@ -36,18 +36,18 @@ def redact(text: str, secrets: Iterable[bytes]) -> str:
     Encoders differ in what they escape, so the text is unescaped. It stays so only if that shows a secret.
     """
     parts = {part for secret in secrets for part in (secret, secret.rpartition(b" ")[2])}
-    spellings = {
+    variants = {
         part.decode(encoding, "replace")
         for part in parts
         if len(part) >= MIN_REDACTED_BYTES
         for encoding in ("utf-8", "latin-1")
     }
-    if not spellings:
+    if not variants:
         return text
-    readings = [read(text) for read in _READINGS]
-    for spelling in sorted(spellings, key=len, reverse=True):  # a part must not break up the whole
-        for index in range(len(readings)):
-            if spelling in readings[index]:
-                text = readings[index].replace(spelling, REDACTED)
-                readings = [read(text) for read in _READINGS]
+    decoded = [decode(text) for decode in _DECODERS]
+    for variant in sorted(variants, key=len, reverse=True):  # a part must not break up the whole
+        for index in range(len(decoded)):
+            if variant in decoded[index]:
+                text = decoded[index].replace(variant, REDACTED)
+                decoded = [decode(text) for decode in _DECODERS]
     return text

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from semel_core.resources.sink import Retry
 from semel_core.store.queues import Clock, Fate
-from semel_sink.delivery.answers import AttemptResult, Meaning
+from semel_sink.delivery.attempt_result import AttemptResult, Meaning
 from semel_sink.messages import NewerFormat
 
 FORMAT = 1
@@ -66,7 +66,7 @@ def decode_progress(stored: bytes) -> Progress:
     return progress
 
 
-def delay_seconds(retry: Retry, retries_so_far: int, jitter: float) -> float:
+def backoff_seconds(retry: Retry, retries_so_far: int, jitter: float) -> float:
     base = min(retry.initial_delay * retry.multiplier**retries_so_far, retry.maximum_delay)
     return min(max(base * (1 + retry.jitter_ratio * jitter), retry.minimum_delay), retry.maximum_delay)
 
@@ -74,7 +74,7 @@ def delay_seconds(retry: Retry, retries_so_far: int, jitter: float) -> float:
 def next_step(progress: Progress, retry: Retry, clock: Clock) -> Step:
     if progress.epoch != clock.epoch:
         return Step(Fate.SLEEP, 0)
-    delay_ms = round(delay_seconds(retry, max(progress.attempts - 1, 0), progress.jitter) * 1000)
+    delay_ms = round(backoff_seconds(retry, max(progress.attempts - 1, 0), progress.jitter) * 1000)
     if progress.attempts >= retry.max_attempt_count:
         reason = f"retry policy exhausted after {progress.attempts} attempt{'s' * (progress.attempts != 1)}"
     elif max(progress.spent_ms + delay_ms, spent_ms(progress, clock)) >= retry.request_timeout * 1000:
@@ -134,7 +134,7 @@ def step_after(progress: Progress, answer: AttemptResult, retry: Retry, clock: C
     return next_step(progress, retry, clock)
 
 
-def explain(progress: Progress, step: Step, way_out: str = "") -> Progress:
+def with_error(progress: Progress, step: Step, way_out: str = "") -> Progress:
     """With the error that status and dead letters show."""
     cause = progress.history[-1].error
     error = f"{step.reason}: {cause}" if step.reason else cause

@@ -12,9 +12,9 @@ from semel_core.config import SinkConfig
 from semel_core.store.client import StoreClient, StoreUnavailable
 from semel_core.store.queues import LEASE_MS, LEASE_TOKEN_BYTES, Leased, SettleAndLease
 from semel_sink.api.rows import BatchReader
-from semel_sink.delivery.addresses import AddressGuard
-from semel_sink.delivery.deliveries import Deliveries, Memory
-from semel_sink.delivery.limits import fresh_seconds, messages_per_exchange, settings_of
+from semel_sink.delivery.address_guard import AddressGuard
+from semel_sink.delivery.deliveries import Deliveries, PayloadBudget
+from semel_sink.delivery.queue_settings import lease_batch_size, max_start_delay_seconds, settings_of
 from semel_sink.delivery.receiver import Receiver
 from semel_sink.delivery.retiming import retime
 from semel_sink.metrics import SinkMetrics
@@ -30,28 +30,30 @@ LAST_REPORT_SECONDS = 3.0  # after that, for the store to hear of them; their le
 
 
 class Worker:
-    def __init__(self, config: SinkConfig, store: StoreClient, guard: AddressGuard, memory: Memory) -> None:
+    def __init__(self, config: SinkConfig, store: StoreClient, guard: AddressGuard, budget: PayloadBudget) -> None:
         self.wake = asyncio.Event()
         self.metrics = SinkMetrics(config.namespace, config.name)
         self.failing = False
         self._store = store
         self._guard = guard
         self._loop = asyncio.get_running_loop()
-        self._deliveries = Deliveries(config, memory, self.wake)
+        self._deliveries = Deliveries(config, budget, self.wake)
         self._receiver: Receiver | None = None
         self._receiver_fault: str | None = None
         self._receiver_config: SinkConfig | None = None
         self._retiming: asyncio.Task[None] | None = None
         self._renewed_at = -math.inf
-        self._lapse: asyncio.TimerHandle | None = None
+        self._lease_timer: asyncio.TimerHandle | None = None
         self._stop_by = math.inf
         self._store_error = ""
         self._token = os.urandom(LEASE_TOKEN_BYTES)
         self._token_sent_at = math.inf  # first sent: a repeated exchange brings leases that were paced back then
         self._round_trips = deque([0.0], maxlen=ROUND_TRIPS_KEPT)
-        self._shown_digest = ""  # of the last settings that reached the store
-        self._exchanging = False
-        self._news = 0  # the last sequence that was published through this replica during the exchange under way
+        self._sent_digest = ""  # of the last settings that reached the store
+        self._call_in_flight = False
+        self._published_during_call = (
+            0  # the last sequence that was published through this replica during the exchange under way
+        )
         self.apply(config)
 
     @property
@@ -68,13 +70,13 @@ class Worker:
 
     def expect_messages(self) -> None:
         """Call just before sending a publish: an exchange then follows it in the same batch, and leases them."""
-        if not (self._exchanging or self._settings.suspended):
+        if not (self._call_in_flight or self._settings.suspended):
             self.wake.set()
 
-    def take_up(self, sequence: int) -> None:
+    def notify_published(self, sequence: int) -> None:
         """See to it that an exchange has seen, or will see, what was published up to `sequence`."""
-        if self._exchanging:
-            self._news = max(self._news, sequence)
+        if self._call_in_flight:
+            self._published_during_call = max(self._published_during_call, sequence)
         elif not self._settings.suspended:
             self.wake.set()
 
@@ -91,32 +93,32 @@ class Worker:
                 if self._loop.time() > self._stop_by:
                     self._give_up_all()
                 self.wake.clear()
-                seconds = await self._exchange()
+                seconds = await self._settle_and_lease()
                 if self._stop_by < math.inf:
                     seconds = 0 if self._deliveries.settled else min(seconds, STORE_PAUSE_SECONDS)
-                await self._rest(seconds)
+                await self._wait(seconds)
         finally:
             self._give_up_all()
-            for pending in (self._retiming, self._lapse):
+            for pending in (self._retiming, self._lease_timer):
                 if pending:
                     pending.cancel()
             if self._receiver:
                 self._receiver.close()
 
-    async def _exchange(self) -> float:
+    async def _settle_and_lease(self) -> float:
         """Returns the seconds until the next exchange is due, if nothing else calls for one."""
         deliveries, config, settings, sent_at = self._deliveries, self.config, self._settings, self._loop.time()
         receiver = self._current_receiver()
-        if settings.digest != self._shown_digest:
-            deliveries.reconsider()
+        if settings.digest != self._sent_digest:
+            deliveries.reset_decisions()
         report = deliveries.take_report()
         renews = sent_at - self._renewed_at >= RENEW_SECONDS
         report.renew = list(deliveries.attempts) if renews else []
         max_messages, max_bytes = deliveries.room if receiver else (0, 0)
-        max_messages = min(max_messages, messages_per_exchange(settings.max_in_flight))
+        max_messages = min(max_messages, lease_batch_size(settings.max_in_flight))
         self._token_sent_at = min(self._token_sent_at, sent_at)
         self.metrics.record_responses()
-        self._exchanging, self._news = True, 0
+        self._call_in_flight, self._published_during_call = True, 0
         try:
             size = sum(len(message.progress) for message in report.undelivered)
             leased = await self._store.call(
@@ -129,13 +131,13 @@ class Worker:
             self._store_error = str(error)
             await asyncio.sleep(STORE_PAUSE_SECONDS)
             return 0
-        self._store_error, self._shown_digest = "", settings.digest
-        self._exchanging = False
-        if self._news > leased.last_sequence:
-            self.take_up(self._news)
+        self._store_error, self._sent_digest = "", settings.digest
+        self._call_in_flight = False
+        if self._published_during_call > leased.last_sequence:
+            self.notify_published(self._published_during_call)
         self._round_trips.append(self._loop.time() - sent_at)
         # A steady delay bunches nothing, and a slow store must not make every lease stale.
-        start_by = self._token_sent_at + min(self._round_trips) + fresh_seconds(config.dynamic.rate_limit)
+        start_by = self._token_sent_at + min(self._round_trips) + max_start_delay_seconds(config.dynamic.rate_limit)
         self._token, self._token_sent_at = os.urandom(LEASE_TOKEN_BYTES), math.inf
         deliveries.set_clock(leased.clock)
         deliveries.give_up(leased.lost)
@@ -178,14 +180,14 @@ class Worker:
 
     def _trust_leases_from(self, moment: float) -> None:
         self._renewed_at = moment
-        if self._lapse:
-            self._lapse.cancel()
-        self._lapse = self._loop.call_at(moment + TRUSTED_LEASE_SECONDS, self._give_up_all)
+        if self._lease_timer:
+            self._lease_timer.cancel()
+        self._lease_timer = self._loop.call_at(moment + TRUSTED_LEASE_SECONDS, self._give_up_all)
 
     def _give_up_all(self) -> None:
         self._deliveries.give_up(list(self._deliveries.attempts))
 
-    async def _rest(self, seconds: float) -> None:
+    async def _wait(self, seconds: float) -> None:
         if seconds <= 0 or self.wake.is_set():
             return
         alarm = self._loop.call_later(seconds, self.wake.set) if seconds < math.inf else None

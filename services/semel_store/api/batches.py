@@ -73,7 +73,7 @@ class Store:
             return failures(error, len(group))
 
     async def _tidy(self, _: Backend, operation: queues.ExpireDedupIds) -> queues.Done:
-        await self.catalogs.tidy(operation.resource, operation.window_ms)
+        await self.catalogs.expire_ids(operation.resource, operation.window_ms)
         return queues.Done()
 
 

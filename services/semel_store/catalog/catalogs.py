@@ -9,15 +9,15 @@ from typing import Any
 import msgspec
 
 from semel_store.backend.backend import Argument, Backend, BackendError, Script
-from semel_store.catalog.filters import BUDGET_BYTES, Filters
+from semel_store.catalog.bloom_filters import BUDGET_BYTES, Filters
 from semel_store.catalog.layout import FORMAT, Layout, advance, emptied, first_layout
-from semel_store.catalog.probes import plan_probes
+from semel_store.catalog.lookup_plan import plan_lookups
 from semel_store.sink_keys import shard_key, sink_key
 
-READ = Script("catalog/read.lua", read_only=True)
-SWAP = Script("catalog/swap.lua")
-DELETE = Script("catalog/delete.lua")
-DROP = Script("catalog/drop.lua")
+READ_LAYOUT = Script("catalog/read_layout.lua", read_only=True)
+SWAP_LAYOUT = Script("catalog/swap_layout.lua")
+DELETE_SHARDS = Script("catalog/delete_shards.lua")
+DELETE_STATE = Script("catalog/delete_state.lua")
 SHARDS_PER_DELETE = 512
 MAX_TRIES = 8  # a try is lost only to a change of the catalog's shape, and those are far apart
 BUILD_SECONDS = 2.0  # between looks for newly sealed buckets, which are probed meanwhile
@@ -55,7 +55,7 @@ class Catalogs:
                 if any(bucket.ids >= bucket.capacity for bucket in layout.buckets[1:2]):
                     self._burst.set()
             all_keys = [*keys, sink_key(sink, "catalog")]
-            plan = plan_probes(sink, layout, self._filters, ids, rows, all_keys)
+            plan = plan_lookups(sink, layout, self._filters, ids, rows, all_keys)
             if (reply := await self._backend.run(script, all_keys, [*args, plan], size)) is not None:
                 return reply
             layout = None
@@ -85,14 +85,14 @@ class Catalogs:
             with suppress(BackendError):  # the backend's watch logs an outage, and filters can wait for its end
                 await self.build_filters()
 
-    async def tidy(self, sink: str, window_ms: int) -> None:
+    async def expire_ids(self, sink: str, window_ms: int) -> None:
         layout = await self._advance(sink, window_ms)
         if layout.garbage:
             await self._collect(sink, layout, len(layout.garbage))
 
     async def dismantle(self, sink: str) -> None:
         """One step towards no catalog at all. Each leaves a sound one, in case the sink comes back meanwhile."""
-        _, stored, room = await self._backend.run(READ, [sink_key(sink, "catalog")], [])
+        _, stored, room = await self._backend.run(READ_LAYOUT, [sink_key(sink, "catalog")], [])
         if stored is None:
             return
         layout = _decode(sink, stored)
@@ -101,14 +101,14 @@ class Catalogs:
         elif len(layout.buckets) > 1 or int(room) < layout.buckets[0].capacity:
             await self._swap(sink, stored, emptied(layout, secrets.token_hex(8)), opened=True)
         else:
-            await self._backend.run(DROP, [sink_key(sink, "catalog")], [stored, room])
+            await self._backend.run(DELETE_STATE, [sink_key(sink, "catalog")], [stored, room])
 
     async def _collect(self, sink: str, layout: Layout, buckets: int) -> None:
         """Delete this many buckets of the garbage."""
         for bucket in layout.garbage[:buckets]:
             for shards in bucket.shards_in_steps(SHARDS_PER_DELETE):
                 keys = [sink_key(sink, "catalog"), *(shard_key(sink, bucket.number, shard) for shard in shards)]
-                if not await self._backend.run(DELETE, keys, [layout.shape]):
+                if not await self._backend.run(DELETE_SHARDS, keys, [layout.shape]):
                     return
         # If this loses to another replica, the next tidying finds the same garbage and nothing left to delete.
         rest = msgspec.structs.replace(layout, garbage=layout.garbage[buckets:])
@@ -116,7 +116,7 @@ class Catalogs:
 
     async def _advance(self, sink: str, window_ms: int) -> Layout:
         while True:
-            now, stored, room = await self._backend.run(READ, [sink_key(sink, "catalog")], [])
+            now, stored, room = await self._backend.run(READ_LAYOUT, [sink_key(sink, "catalog")], [])
             token = secrets.token_hex(8)
             if stored is None:
                 layout, opened = first_layout(now, window_ms, token), True
@@ -131,7 +131,7 @@ class Catalogs:
         args: list[Argument] = [stored, msgspec.json.encode(layout), layout.shape, layout.watermark]
         if opened:
             args.append(layout.buckets[0].capacity)
-        return bool(await self._backend.run(SWAP, [sink_key(sink, "catalog")], args))
+        return bool(await self._backend.run(SWAP_LAYOUT, [sink_key(sink, "catalog")], args))
 
 
 def _decode(sink: str, stored: bytes) -> Layout:

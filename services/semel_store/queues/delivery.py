@@ -9,18 +9,18 @@ from semel_core.store.queues import LEASE_MS, MAX_SCRIPT_ROWS, NEWER_FORMAT_MS, 
 from semel_store.backend.backend import Argument, Backend, BackendError, Script
 from semel_store.sink_keys import queue_keys, sink_key
 
-EXCHANGE = Script("queues/queue.lua", "queues/settle.lua", "queues/settle_and_lease.lua")
+SETTLE_AND_LEASE = Script("queues/queue.lua", "queues/settle.lua", "queues/settle_and_lease.lua")
 RETIME = Script("queues/queue.lua", "queues/retime.lua")
-SURVEY = Script("queues/find_backlogs.lua", read_only=True)
+FIND_BACKLOGS = Script("queues/find_backlogs.lua", read_only=True)
 INSPECT = Script("queues/queue.lua", "queues/inspect.lua", read_only=True)
 RESUME = Script("queues/queue.lua", "queues/resume.lua")
-DEAD_LETTERS = Script("queues/queue.lua", "queues/dead_letters.lua", read_only=True)
+LIST_DEAD_LETTERS = Script("queues/queue.lua", "queues/list_dead_letters.lua", read_only=True)
 REDRIVE = Script("queues/queue.lua", "queues/redrive.lua")
 
 MAX_SCRIPT_BYTES = 4 * 2**20  # of payloads that one script copies, which keeps it to milliseconds
 
 
-async def exchange(backend: Backend, op: queues.SettleAndLease) -> queues.Leased:
+async def settle_and_lease(backend: Backend, op: queues.SettleAndLease) -> queues.Leased:
     report = op.report
     terms = {
         "delivered": len(report.delivered),
@@ -37,7 +37,7 @@ async def exchange(backend: Backend, op: queues.SettleAndLease) -> queues.Leased
     args += report.delivered + report.renew
     for message in report.undelivered:
         args += message.lease, int(message.fate), message.due, message.epoch, message.progress, int(message.unreadable)
-    reply = await backend.run(EXCHANGE, queue_keys(op.resource), args)
+    reply = await backend.run(SETTLE_AND_LEASE, queue_keys(op.resource), args)
     clock, leases, messages, starts, progress, lost, wake_in_ms, failing, retime, sequence, from_ready = reply
     envelopes = [message[start:] for message, start in zip(messages, msgspec.msgpack.decode(starts), strict=True)]
     return queues.Leased(
@@ -53,11 +53,11 @@ async def retime(backend: Backend, op: queues.Retime) -> queues.SleeperPage:
     return queues.SleeperPage(Clock(*clock), [queues.Sleeper(*sleeper) for sleeper in sleepers], bookmark.decode())
 
 
-async def survey(backend: Backend, op: queues.FindBacklogs) -> queues.Backlogs:
+async def find_backlogs(backend: Backend, op: queues.FindBacklogs) -> queues.Backlogs:
     keys = [sink_key(sink, "pending") for sink in op.resources]
     if backend.clustered:
         return queues.Backlogs(await asyncio.gather(*(_may_have_backlog(backend, key) for key in keys)))
-    return queues.Backlogs(list(map(bool, await backend.run(SURVEY, keys, []))))
+    return queues.Backlogs(list(map(bool, await backend.run(FIND_BACKLOGS, keys, []))))
 
 
 async def _may_have_backlog(backend: Backend, pending: str) -> bool:
@@ -80,7 +80,7 @@ async def resume(backend: Backend, op: queues.Resume) -> queues.Done:
 
 async def list_dead_letters(backend: Backend, op: queues.ListDeadLetters) -> queues.DeadLetterPage:
     args = [op.after_sequence, op.limit, MAX_SCRIPT_BYTES]
-    letters, more = await backend.run(DEAD_LETTERS, queue_keys(op.resource), args)
+    letters, more = await backend.run(LIST_DEAD_LETTERS, queue_keys(op.resource), args)
     return queues.DeadLetterPage([queues.DeadLetter(*letter) for letter in letters], bool(more))
 
 

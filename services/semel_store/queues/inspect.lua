@@ -8,6 +8,6 @@ local failing = call('ZRANGE', FAILING, 0, 0)[1]
 return {
   state.stopped, call('ZCARD', PENDING), state.bytes, call('ZCOUNT', LEASES, now, '+inf'), call('ZCARD', DEAD),
   oldest and sequence - 1 or state.sequence, lag, failing or '', failing and call('HGET', PROGRESS, failing) or '',
-  now, state.held_until, state.outages >= OUTAGE_MESSAGES and 1 or 0, call('ZCARD', FAILING), call('LLEN', READY),
+  now, state.held_until, state.outages >= BREAKER_THRESHOLD and 1 or 0, call('ZCARD', FAILING), call('LLEN', READY),
   tonumber(call('ZRANGE', SLEEPING, 0, 0, 'WITHSCORES')[2]) or -1,
 }

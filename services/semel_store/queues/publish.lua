@@ -19,9 +19,9 @@ local count = #first_sent_at
 local all_ids = {}
 for n = 1, count do all_ids[n] = cut(arguments[5], (n - 1) * ID_BYTES + 1, n * ID_BYTES) end
 
-local watermark, known, homes = 0, {}, {}
+local watermark, known, open_shards = 0, {}, {}
 if CATALOG then
-  watermark, known, homes = look_up(CATALOG, ARGV[#ARGV], all_ids)
+  watermark, known, open_shards = look_up(CATALOG, ARGV[#ARGV], all_ids)
   if not watermark then return nil end
 end
 local pending = call_with('ZMSCORE', PENDING, all_ids)
@@ -40,7 +40,7 @@ for n = 1, count do
   if publish_bytes[n] > 0 then needed = publish_bytes[n] end
   if sequence or known[id] then
     admission, sequence = DUPLICATE, tonumber(sequence)
-  elseif homes[n] and first_sent_at[n] > 0 and first_sent_at[n] < watermark then
+  elseif open_shards[n] and first_sent_at[n] > 0 and first_sent_at[n] < watermark then
     admission = LATE
   else
     if needed > 0 then needed = has_room and state.bytes + needed <= max_bytes and ADMITTED or REFUSED end
@@ -50,7 +50,7 @@ for n = 1, count do
     accepted = accepted + 1
     ids[accepted], ordering_keys[accepted] = id, ordering_key
     messages[2 * accepted - 1], messages[2 * accepted] = id, encode_message(ordering_key, envelope)
-    if homes[n] then remembered, to_remember[remembered + 1] = remembered + 1, n end
+    if open_shards[n] then remembered, to_remember[remembered + 1] = remembered + 1, n end
     sequence = state.sequence + accepted
     sequence_of[id] = sequence
     state.bytes = state.bytes + size
@@ -64,5 +64,5 @@ call_with('HSET', MESSAGES, messages)
 enqueue(ids, ordering_keys)
 save_state()
 -- Scripts do not roll back, so ids go last: one without its message would make the retry a duplicate of nothing.
-remember(CATALOG, to_remember, all_ids, homes)
+remember(CATALOG, to_remember, all_ids, open_shards)
 return cmsgpack.pack({admissions, sequences, needed})

@@ -29,7 +29,7 @@ async def publish(backend: Backend, catalogs: Catalogs, operations: list[Publish
     admissions: list[Any] = []
     sequences: list[int] = []
     needed = 0
-    for start, end in _scripts_worth(bytes_before):
+    for start, end in _script_ranges(bytes_before):
         size = bytes_before[end] - bytes_before[start]
         reply = await _run(backend, catalogs, operations[0], rows[start:end], publish_bytes[start:end], size, needed)
         admitted, numbered, needed = decode(reply)
@@ -38,7 +38,7 @@ async def publish(backend: Backend, catalogs: Catalogs, operations: list[Publish
     return [Published(admissions[start:end], sequences[start:end]) for start, end in spans]
 
 
-def _scripts_worth(bytes_before: list[int]) -> Iterator[tuple[int, int]]:
+def _script_ranges(bytes_before: list[int]) -> Iterator[tuple[int, int]]:
     """Where each script's rows start and end."""
     start, count = 0, len(bytes_before) - 1
     while start < count:

@@ -4,7 +4,7 @@
 -- ARGV: the most messages and bytes, the last sequence to discard, whether the backlog goes too, then any named ids
 -- Returns {how many went, how many are left to go}.
 
-local STRETCH = 1000 -- ids that a step looks at in each place
+local PAGE = 1000 -- ids that a step looks at in each place
 
 local through, backlog_too, named = tonumber(ARGV[3]), ARGV[4] == '1', {unpack(ARGV, 5)}
 local count, job = 0, {}
@@ -29,7 +29,7 @@ local function named_letters()
 end
 
 local function oldest(key)
-  return call('ZRANGE', key, '-inf', ARGV[3], 'BYSCORE', 'LIMIT', 0, STRETCH)
+  return call('ZRANGE', key, '-inf', ARGV[3], 'BYSCORE', 'LIMIT', 0, PAGE)
 end
 
 local function purge_letters()
@@ -48,13 +48,13 @@ local function purge_backlog()
   for id in pairs(leases) do
     if has_room() and job.wants(id) then state.quiet_at = math.max(state.quiet_at, take_out_active(job, id)) end
   end
-  take_out_front(job, STRETCH)
+  take_out_front(job, PAGE)
   local waiting = has_room() and oldest(PENDING) or {}
   for _, id in ipairs(waiting) do
     if has_room() then take_out_active(job, id) end
   end
   -- The oldest message waits behind none. If it was not found, it is ready, with newer ones in front: they step back.
-  if count == 0 and #waiting > 0 then call_with('RPUSH', READY, call('LPOP', READY, STRETCH)) end
+  if count == 0 and #waiting > 0 then call_with('RPUSH', READY, call('LPOP', READY, PAGE)) end
 end
 
 if backlog_too then purge_backlog() end

@@ -17,7 +17,7 @@
 local STATE, MESSAGES, PENDING, READY, LEASES, SLEEPING, DEAD, FAILING, PROGRESS, LAST, SUCCESSORS = unpack(KEYS, 1, 11)
 local FORMAT = 1
 local HEADER, HEADER_BYTES = '>BI6B', 8 -- format, published_at, the ordering key's length
-local OUTAGE_MESSAGES = 32 -- this many in a row whose first attempt failed mean that the receiver is down
+local BREAKER_THRESHOLD = 32 -- this many in a row whose first attempt failed mean that the receiver is down
 
 local stored = {
   format = FORMAT, sequence = 0, bytes = 0,
@@ -101,14 +101,14 @@ local function decode_message(value)
 end
 
 -- Returns when it was published, its ordering key and its envelope. They are 0 and empty if its format is newer.
-local function show_message(value)
+local function read_message(value)
   local published_at, ordering_key, envelope_at = decode_message(value)
   if not published_at then return 0, '', '' end
   return published_at, ordering_key, string.sub(value, envelope_at)
 end
 
 -- Puts each message that has an ordering key behind the last one with it, and returns the ids that wait for none.
-local function line_up(ids, ordering_keys)
+local function chain_by_ordering_key(ids, ordering_keys)
   local distinct, last_of = {}, {}
   for n = 1, #ids do
     local key = ordering_keys[n]
@@ -136,11 +136,11 @@ local function enqueue(ids, ordering_keys)
   for n = 1, #ids do pending[2 * n - 1], pending[2 * n] = format('%d', last + n), ids[n] end
   state.sequence = last + #ids
   call_with('ZADD', PENDING, pending)
-  call_with('RPUSH', READY, line_up(ids, ordering_keys))
+  call_with('RPUSH', READY, chain_by_ordering_key(ids, ordering_keys))
 end
 
 -- For messages that have ordering keys, and have left the backlog.
-local function let_successors_go(ids, ordering_keys)
+local function unblock_successors(ids, ordering_keys)
   local ready, ended = {}, {}
   for n, successor in ipairs(call_with('HMGET', SUCCESSORS, ids)) do
     if successor then ready[#ready + 1] = successor else ended[#ended + 1] = ordering_keys[n] end

@@ -7,10 +7,10 @@ from semel_store.catalog.catalogs import Catalogs
 from semel_store.queues.delivery import MAX_SCRIPT_BYTES
 from semel_store.sink_keys import queue_keys, sink_key
 
-MESSAGES = Script("queues/queue.lua", "queues/places.lua", "queues/messages.lua", read_only=True)
-SKIP = Script("queues/queue.lua", "queues/places.lua", "queues/removal.lua", "queues/skip.lua")
+LIST_MESSAGES = Script("queues/queue.lua", "queues/lease_lookup.lua", "queues/list_messages.lua", read_only=True)
+SKIP = Script("queues/queue.lua", "queues/lease_lookup.lua", "queues/removal.lua", "queues/skip.lua")
 PLAN_PURGE = Script("queues/queue.lua", "queues/plan_purge.lua", read_only=True)
-PURGE = Script("queues/queue.lua", "queues/places.lua", "queues/removal.lua", "queues/purge.lua")
+PURGE = Script("queues/queue.lua", "queues/lease_lookup.lua", "queues/removal.lua", "queues/purge.lua")
 FORGET = Script("queues/queue.lua", "queues/forget.lua")
 
 MAX_REMOVED_ROWS = 500  # for one script: each takes about eight commands
@@ -25,12 +25,12 @@ async def find_message(backend: Backend, op: queues.FindMessage) -> queues.Messa
 
 
 async def _page(backend: Backend, sink: str, args: list[Argument]) -> queues.MessagePage:
-    now, found, more = await backend.run(MESSAGES, queue_keys(sink), args)
+    now, found, more = await backend.run(LIST_MESSAGES, queue_keys(sink), args)
     messages = [
         queues.StoredMessage(
-            id, sequence, published_at, envelope, progress, MessageState(place), due, behind, bool(blocks)
+            id, sequence, published_at, envelope, progress, MessageState(state), due, behind, bool(blocks)
         )
-        for id, sequence, published_at, envelope, progress, place, due, behind, blocks in found
+        for id, sequence, published_at, envelope, progress, state, due, behind, blocks in found
     ]
     return queues.MessagePage(now, messages, bool(more))
 

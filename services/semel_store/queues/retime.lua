@@ -25,8 +25,8 @@ local function page()
   local cursor, found = unpack(call('ZSCAN', SLEEPING, state.retime_cursor, 'COUNT', PAGE))
   local sleepers = {}
   for at = 1, #found, 2 do
-    local account = call('HGET', PROGRESS, found[at])
-    if account then push(sleepers, {found[at], tonumber(found[at + 1]), account}) end
+    local progress = call('HGET', PROGRESS, found[at])
+    if progress then push(sleepers, {found[at], tonumber(found[at + 1]), progress}) end
   end
   return sleepers, table.concat({state.retime_pass, state.retime_cursor, cursor}, ' ')
 end

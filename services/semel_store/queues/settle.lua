@@ -4,11 +4,11 @@
 local LEASE = '>c16c8I4'
 local SLEEP, DEAD_LETTER, STOP = 0, 1, 2
 
-local function make_lease(id, token, size, ordering_key)
+local function encode_lease(id, token, size, ordering_key)
   return struct.pack(LEASE, id, token, size) .. ordering_key
 end
 
-local function open_lease(lease)
+local function decode_lease(lease)
   local id, _, size, at = struct.unpack(LEASE, lease)
   return id, size, string.sub(lease, at)
 end
@@ -27,16 +27,16 @@ end
 
 local function acknowledge(leases)
   if #leases == 0 then return end
-  local held, seen, ids, ordered_ids, ordering_keys = call_with('ZMSCORE', LEASES, leases), {}, {}, {}, {}
+  local live, seen, ids, ordered_ids, ordering_keys = call_with('ZMSCORE', LEASES, leases), {}, {}, {}, {}
   for n, lease in ipairs(leases) do
-    if held[n] and not seen[lease] then
-      local id, size, ordering_key = open_lease(lease)
+    if live[n] and not seen[lease] then
+      local id, size, ordering_key = decode_lease(lease)
       seen[lease], ids[#ids + 1] = true, id
       state.bytes = state.bytes - size
       if ordering_key ~= '' then ordered_ids[#ordered_ids + 1], ordering_keys[#ordering_keys + 1] = id, ordering_key end
     end
   end
-  let_successors_go(ordered_ids, ordering_keys)
+  unblock_successors(ordered_ids, ordering_keys)
   call_with('ZREM', LEASES, leases)
   call_with('ZREM', PENDING, ids)
   if call('EXISTS', FAILING, PROGRESS) > 0 then
@@ -49,7 +49,7 @@ end
 -- Returns whether the lease was still held.
 local function put_back(lease, fate, due, progress)
   if call('ZREM', LEASES, lease) == 0 then return false end
-  local id, _, ordering_key = open_lease(lease)
+  local id, _, ordering_key = decode_lease(lease)
   local sequence = call('ZSCORE', PENDING, id)
   if progress ~= '' then
     call('HSET', PROGRESS, id, progress)
@@ -59,7 +59,7 @@ local function put_back(lease, fate, due, progress)
     call('ZADD', DEAD, sequence, id)
     call('ZREM', PENDING, id)
     call('ZREM', FAILING, id)
-    if ordering_key ~= '' then let_successors_go({id}, {ordering_key}) end
+    if ordering_key ~= '' then unblock_successors({id}, {ordering_key}) end
   else
     call('ZADD', SLEEPING, due, id)
     if fate == STOP then state.stopped = 1 end
@@ -69,15 +69,15 @@ end
 
 -- Returns the leases that are gone.
 local function renew(leases, lease_ms)
-  local held, renewed, lost = call_with('ZMSCORE', LEASES, leases), {}, {}
+  local live, renewed, lost = call_with('ZMSCORE', LEASES, leases), {}, {}
   for n, lease in ipairs(leases) do
-    if held[n] then push(renewed, now + lease_ms, lease) else push(lost, lease) end
+    if live[n] then push(renewed, now + lease_ms, lease) else push(lost, lease) end
   end
   call_with('ZADD', LEASES, renewed)
   return lost
 end
 
-local function reclaim_lapsed(most)
+local function reclaim_expired(most)
   for _, lease in ipairs(call('ZRANGE', LEASES, '-inf', now, 'BYSCORE', 'LIMIT', 0, most)) do
     put_back(lease, SLEEP, 0, '')
   end

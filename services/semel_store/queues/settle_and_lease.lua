@@ -7,8 +7,8 @@
 -- failing, retime, the last sequence, how many were ready}. Lua hashes every byte of a new string, so the caller cuts
 -- the envelopes out.
 
-local SHOW_MS = 10 * 1000 -- how often the time that settings were last shown is worth a write
-local FORGET_MS = 150 * 1000 -- settings that no replica shows for this long give way even to older ones
+local SETTINGS_REFRESH_MS = 10 * 1000 -- how often the time that settings were last shown is worth a write
+local SETTINGS_EXPIRY_MS = 150 * 1000 -- settings that no replica shows for this long give way even to older ones
 local RECENT_TOKENS = 32 -- a repeated exchange is recognised if no more than this many have leased since
 local NEVER = -1
 
@@ -21,12 +21,12 @@ local function take(count)
 end
 
 -- Returns whether this replica's settings are the ones in force.
-local function show_settings()
+local function adopt_settings()
   if state.settings ~= ARGV[1] then
     local known = state.settings ~= '' and cjson.decode(state.settings)
     local outdated = known and (settings.created < known.created
       or settings.created == known.created and settings.generation < known.generation)
-    if outdated and now - state.shown_at < FORGET_MS then return false end
+    if outdated and now - state.shown_at < SETTINGS_EXPIRY_MS then return false end
     state.settings, state.suspended = ARGV[1], settings.suspended and 1 or 0
     if known and known.digest ~= settings.digest then
       state.outages = 0
@@ -34,7 +34,7 @@ local function show_settings()
     end
     state.shown_at = now
   end
-  if math.abs(now - state.shown_at) > SHOW_MS then state.shown_at = now end
+  if math.abs(now - state.shown_at) > SETTINGS_REFRESH_MS then state.shown_at = now end
   return true
 end
 
@@ -54,12 +54,12 @@ local function settle(current)
     end
   end
   if terms.hold_ms > 0 then state.held_until = math.max(state.held_until, now + terms.hold_ms) end
-  state.outages = #delivered > 0 and 0 or math.min(state.outages + terms.outages, OUTAGE_MESSAGES)
+  state.outages = #delivered > 0 and 0 or math.min(state.outages + terms.outages, BREAKER_THRESHOLD)
   return lost
 end
 
 -- The rate limit is a virtual schedule: `rate_at` is when the next attempt would be due if none came early.
-local function rate_allowance()
+local function gcra_allowance()
   local interval, burst = settings.rate_interval_ms, settings.rate_burst
   if interval == 0 then return math.huge, 0 end
   state.rate_at = math.min(state.rate_at, now + interval * burst)
@@ -67,7 +67,7 @@ local function rate_allowance()
   return math.floor(burst - ahead / interval), ahead - interval * (burst - 1)
 end
 
-local leased_ids, leases, messages, starts, scored, newer = {}, {}, {}, {}, {}, {}
+local leased_ids, leases, messages, starts, scored, unreadable_ids = {}, {}, {}, {}, {}, {}
 local byte_room, from_ready = terms.max_bytes, 0
 
 -- Leases from the front of `ids` while there is room, and returns how many it took. Those in a newer format are
@@ -79,12 +79,12 @@ local function lease(ids)
     local value = call('HGET', MESSAGES, ids[n])
     local _, ordering_key, envelope_at = decode_message(value)
     if ordering_key then
-      local made = make_lease(ids[n], token, #value, ordering_key)
+      local made = encode_lease(ids[n], token, #value, ordering_key)
       count = count + 1
       leased_ids[count], leases[count], messages[count], starts[count] = ids[n], made, value, envelope_at - 1
       scored[2 * count - 1], scored[2 * count] = runs_out, made
     else
-      push(newer, ids[n])
+      push(unreadable_ids, ids[n])
     end
     byte_room = byte_room - #value
   end
@@ -92,8 +92,8 @@ local function lease(ids)
 end
 
 -- They keep their places in their lines, and come due again for a store that can read them.
-local function put_off_newer()
-  for _, id in ipairs(newer) do
+local function postpone_unreadable()
+  for _, id in ipairs(unreadable_ids) do
     call('ZADD', SLEEPING, now + terms.newer_format_ms, id)
     call('ZADD', FAILING, call('ZSCORE', PENDING, id), id)
   end
@@ -101,9 +101,9 @@ end
 
 local function leased_progress()
   if #leases == 0 or from_ready == #leases and call('EXISTS', PROGRESS) == 0 then return {} end
-  local accounts = call_with('HMGET', PROGRESS, leased_ids)
-  for n = 1, #accounts do accounts[n] = accounts[n] or '' end
-  return accounts
+  local progresses = call_with('HMGET', PROGRESS, leased_ids)
+  for n = 1, #progresses do progresses[n] = progresses[n] or '' end
+  return progresses
 end
 
 local function lease_retries(most)
@@ -111,9 +111,9 @@ local function lease_retries(most)
   call_with('ZREM', SLEEPING, {unpack(due, 1, lease(due))})
 end
 
-local function lease_the_same_again()
+local function repeat_leases()
   local ids = {}
-  for n, made in ipairs(leases_with(token, 4 * terms.max_rows)) do ids[n] = open_lease(made) end
+  for n, made in ipairs(leases_with(token, 4 * terms.max_rows)) do ids[n] = decode_lease(made) end
   byte_room = math.huge
   lease(ids)
 end
@@ -127,7 +127,7 @@ end
 
 -- While the receiver is down, one message at a time finds out whether it is back. Retries go first, so that
 -- few new messages spend their budget. A new one is taken from the far end, past any run of poison messages.
-local function lease_probe()
+local function lease_half_open_probe()
   local has_new = call('EXISTS', READY) == 1
   if not has_new or now - state.probed_new_at < settings.new_probe_interval_ms then lease_retries(1) end
   if #leases == 0 and has_new and lease(call('LRANGE', READY, -1, -1)) == 1 then
@@ -138,21 +138,21 @@ local function lease_probe()
 end
 
 local function probe_wait()
-  if state.outages < OUTAGE_MESSAGES then return 0 end
+  if state.outages < BREAKER_THRESHOLD then return 0 end
   state.probed_at = math.min(state.probed_at, now)
   return state.probed_at + settings.probe_interval_ms - now
 end
 
 local function lease_within_limits()
-  local most = math.min(terms.max_messages, settings.max_in_flight - call('ZCARD', LEASES), (rate_allowance()))
+  local most = math.min(terms.max_messages, settings.max_in_flight - call('ZCARD', LEASES), (gcra_allowance()))
   if most <= 0 or probe_wait() > 0 then return end
-  if state.outages >= OUTAGE_MESSAGES then
-    lease_probe()
+  if state.outages >= BREAKER_THRESHOLD then
+    lease_half_open_probe()
   else
     lease_retries(most)
     lease_new(most - #leases)
   end
-  put_off_newer()
+  postpone_unreadable()
   if #leases == 0 then return end
   state.tokens = string.sub(token .. state.tokens, 1, RECENT_TOKENS * #token)
   if settings.rate_interval_ms > 0 then
@@ -169,15 +169,15 @@ local function wake_in()
     wait = due - now
   end
   if call('ZCARD', LEASES) >= settings.max_in_flight then return NEVER end
-  local _, rate_wait = rate_allowance()
+  local _, rate_wait = gcra_allowance()
   return math.ceil(math.max(0, wait, rate_wait, probe_wait(), state.held_until - now))
 end
 
-local current = show_settings()
+local current = adopt_settings()
 local lost = settle(current)
-reclaim_lapsed(terms.max_rows)
+reclaim_expired(terms.max_rows)
 if string.find(state.tokens, token, 1, true) then
-  lease_the_same_again()
+  repeat_leases()
 elseif current and not is_paused() then
   lease_within_limits()
 end

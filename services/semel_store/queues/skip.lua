@@ -6,7 +6,7 @@
 -- Returns {each id's Skipping, the two cursors}.
 
 local SEARCHING, SET_ASIDE, CUT_SHORT, NOT_FOUND = 0, 1, 2, 3
-local READY_STRETCH, SUCCESSORS_STRETCH = 4000, 1000 -- ids, which take a millisecond or two each
+local READY_PAGE, SUCCESSORS_PAGE = 4000, 1000 -- ids, which take a millisecond or two each
 local DEEP_REMOVAL_ROWS = 20 -- what it counts as to reach into the middle of a long list
 
 local ready_end, successors_cursor, ids = tonumber(ARGV[4]), ARGV[5], {unpack(ARGV, 6)}
@@ -28,26 +28,26 @@ end
 
 -- From the back to the front, the way that messages move, so that none slips past. The front is looked at first.
 local function search_ready()
-  local start = ready_end - READY_STRETCH
+  local start = ready_end - READY_PAGE
   if start <= 0 then
-    take_out_front(job, READY_STRETCH)
+    take_out_front(job, READY_PAGE)
     return call('LLEN', READY)
   end
-  local stretch = call('LRANGE', READY, start, ready_end - 1)
-  for n = #stretch, 1, -1 do
-    if job.wants(stretch[n]) and has_room() then
+  local page = call('LRANGE', READY, start, ready_end - 1)
+  for n = #page, 1, -1 do
+    if job.wants(page[n]) and has_room() then
       -- Closing the gap would take as long as the list is, so the last message fills it.
       local last = call('RPOP', READY)
-      if last ~= stretch[n] then call('LSET', READY, start + n - 1, last) end
+      if last ~= page[n] then call('LSET', READY, start + n - 1, last) end
       spend(DEEP_REMOVAL_ROWS, 0)
-      take_out(job, stretch[n], nil, 0)
+      take_out(job, page[n], nil, 0)
     end
   end
   return start
 end
 
 local function search_successors()
-  local cursor, found = unpack(call('HSCAN', SUCCESSORS, successors_cursor, 'COUNT', SUCCESSORS_STRETCH))
+  local cursor, found = unpack(call('HSCAN', SUCCESSORS, successors_cursor, 'COUNT', SUCCESSORS_PAGE))
   for at = 1, #found, 2 do
     local ahead, id = found[at], found[at + 1]
     if job.wants(id) and has_room() and call('HGET', SUCCESSORS, ahead) == id then take_out(job, id, ahead, 0) end

@@ -8,9 +8,9 @@ local letters = {}
 for at = 1, #found, 2 do
   if #letters == limit or byte_room <= 0 then return {letters, 1} end
   local id = found[at]
-  local value, account = call('HGET', MESSAGES, id), call('HGET', PROGRESS, id) or ''
-  local published_at, _, envelope = show_message(value)
-  push(letters, {id, tonumber(found[at + 1]), published_at, envelope, account})
-  byte_room = byte_room - #value - #account
+  local value, progress = call('HGET', MESSAGES, id), call('HGET', PROGRESS, id) or ''
+  local published_at, _, envelope = read_message(value)
+  push(letters, {id, tonumber(found[at + 1]), published_at, envelope, progress})
+  byte_room = byte_room - #value - #progress
 end
 return {letters, 0}

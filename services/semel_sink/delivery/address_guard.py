@@ -10,7 +10,7 @@ METADATA = tuple(
     )
 )
 THIS_HOST = ip_network("0.0.0.0/8")
-CARRY_IPV4 = (ip_network("::ffff:0:0/96"), ip_network("64:ff9b::/96"))  # mapped, and NAT64
+EMBEDS_IPV4 = (ip_network("::ffff:0:0/96"), ip_network("64:ff9b::/96"))  # mapped, and NAT64
 
 
 @dataclass(frozen=True)
@@ -39,6 +39,6 @@ def _destination(address: IPv4Address | IPv6Address) -> IPv4Address | IPv6Addres
     """An IPv6 address that stands for an IPv4 one is judged as that."""
     if isinstance(address, IPv4Address):
         return address
-    if any(address in network for network in CARRY_IPV4):
+    if any(address in network for network in EMBEDS_IPV4):
         return IPv4Address(address.packed[-4:])
     return address.sixtofour or address

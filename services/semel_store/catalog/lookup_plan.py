@@ -10,35 +10,35 @@ from itertools import count
 from msgspec.msgpack import encode
 from prometheus_client import Counter
 
-from semel_store.catalog.filters import Filters
+from semel_store.catalog.bloom_filters import Filters
 from semel_store.catalog.layout import Layout
 from semel_store.sink_keys import shard_prefix
 
 LOOKUPS = Counter("semel_store_catalog_lookups", "Ids that were looked up in a catalog.")
 PROBES = Counter("semel_store_catalog_probes", "Buckets that Redis was asked to look in for those ids.")
 
-_spreads = struct.Struct(">I12x").iter_unpack  # an id's first four bytes choose its shard
+_leading_words = struct.Struct(">I12x").iter_unpack  # an id's first four bytes choose its shard
 
 
-def plan_probes(
+def plan_lookups(
     sink: str, layout: Layout, filters: Filters, ids: Sequence[bytes], rows: Sequence[int], keys: list[str]
 ) -> bytes:
     """The plan for `ids`, which the script numbers as `rows`. Adds the shards to the script's `keys`, each once."""
     # The script reports by id, so an id that comes in several rows is probed under any one of them.
     row_of = dict(zip(ids, rows, strict=True))
-    probed_rows: list[int] = []
-    places: list[int] = []
+    lookup_rows: list[int] = []
+    key_indexes: list[int] = []
     for bucket in layout.buckets:
         bloom = filters.of(sink, bucket)
-        suspects = ids if bloom is None else [one for one in ids if one in bloom]
-        if not suspects:
+        candidates = ids if bloom is None else [one for one in ids if one in bloom]
+        if not candidates:
             continue
         prefix, width = shard_prefix(sink, bucket.number), bucket.shards
-        shards = [spread % width for (spread,) in _spreads(b"".join(suspects))]
-        place_of = dict(zip(dict.fromkeys(shards), count(len(keys) + 1)))
-        keys += [f"{prefix}{shard}" for shard in place_of]
-        places += map(place_of.__getitem__, shards)
-        probed_rows += rows if bloom is None else map(row_of.__getitem__, suspects)
+        shards = [word % width for (word,) in _leading_words(b"".join(candidates))]
+        key_index_of = dict(zip(dict.fromkeys(shards), count(len(keys) + 1)))
+        keys += [f"{prefix}{shard}" for shard in key_index_of]
+        key_indexes += map(key_index_of.__getitem__, shards)
+        lookup_rows += rows if bloom is None else map(row_of.__getitem__, candidates)
     LOOKUPS.inc(len(ids))
-    PROBES.inc(len(places))
-    return encode(layout.shape) + encode(probed_rows) + encode(places)
+    PROBES.inc(len(key_indexes))
+    return encode(layout.shape) + encode(lookup_rows) + encode(key_indexes)

@@ -8,10 +8,13 @@ import msgspec
 
 from semel.retry_after import retry_after_seconds
 
-HOLDING_STATUSES = (429, 503)
-KEPT_REDIRECTS = (307, 308)  # a gateway replays these to a redrive too, since the request may have run where they lead
+RETRY_AFTER_STATUSES = (429, 503)
+ALWAYS_REPLAYED_REDIRECTS = (
+    307,
+    308,
+)  # a gateway replays these to a redrive too, since the request may have run where they lead
 # The codes with which a Semel gateway says that this key and this very request have run, and what they came to.
-RAN_CODES = ("caller-changed", "response-not-stored")
+ALREADY_RAN_CODES = ("caller-changed", "response-not-stored")
 
 
 class Meaning(Enum):
@@ -91,7 +94,7 @@ def interpret(
     error = f"the receiver answered {status}"
     if headers.get(b"idempotent-replayed") == b"true":
         return AttemptResult(
-            Meaning.FINAL, f"{error}, a replay of its first answer", status, body, obstacle=_stored(status)
+            Meaning.FINAL, f"{error}, a replay of its first answer", status, body, obstacle=_stored_obstacle(status)
         )
     if problem := _gateway_problem(headers, body):
         # `caller-changed` may be about someone else's request, but a sink also meets it whenever its token, secret or
@@ -99,28 +102,28 @@ def interpret(
         # the request is equal, so only a sink of the same name elsewhere could have sent it by accident. The success
         # is therefore taken as this message's own, unless the message has never been sent.
         is_own = problem.code != "caller-changed" or sent_before
-        if problem.code in RAN_CODES and is_success(problem.original_status) and is_own:
+        if problem.code in ALREADY_RAN_CODES and is_success(problem.original_status) and is_own:
             return DELIVERED
         if problem.code == "request-in-flight":
             return AttemptResult(Meaning.STILL_RUNNING, f"{error} {problem.code}", status, body)
         if obstacle := _obstacle(problem):
             first = f", and its first answer was {problem.original_status}" if problem.original_status else ""
             return AttemptResult(Meaning.FINAL, f"{error} {problem.code}{first}", status, body, obstacle=obstacle)
-    hold = retry_after_seconds(headers.get(b"retry-after", b""), now) if status in HOLDING_STATUSES else 0
+    hold = retry_after_seconds(headers.get(b"retry-after", b""), now) if status in RETRY_AFTER_STATUSES else 0
     return AttemptResult(Meaning.FAILED, error, status, body, hold)
 
 
-def _stored(status: int) -> Obstacle:
-    return Obstacle.STORED_REDIRECT if status in KEPT_REDIRECTS else Obstacle.STORED_FAILURE
+def _stored_obstacle(status: int) -> Obstacle:
+    return Obstacle.STORED_REDIRECT if status in ALWAYS_REPLAYED_REDIRECTS else Obstacle.STORED_FAILURE
 
 
 def _obstacle(problem: GatewayProblem) -> Obstacle | None:
     if problem.code == "outcome-unknown":
         return Obstacle.UNKNOWN_OUTCOME
-    if problem.code not in (*RAN_CODES, "key-reused"):
+    if problem.code not in (*ALREADY_RAN_CODES, "key-reused"):
         return None
     if problem.original_status and not is_success(problem.original_status):
-        return _stored(problem.original_status)
+        return _stored_obstacle(problem.original_status)
     if problem.code == "key-reused":
         return Obstacle.ANOTHER_REQUEST
     return Obstacle.ANOTHER_CALLER if problem.original_status else Obstacle.UNKNOWN_OUTCOME

@@ -26,7 +26,7 @@ for n, successor in ipairs(call_with('HMGET', SUCCESSORS, older)) do
   if successor then ahead_of[successor] = older[n] end
 end
 
-local function place_of(id, ordering_key, due)
+local function state_of(id, ordering_key, due)
   if due then return ASLEEP end
   if leases[id] then return IN_FLIGHT end
   if ahead_of[id] then return BEHIND end
@@ -38,12 +38,12 @@ local messages = {}
 for at = 1, #found, 2 do
   if #messages == limit or byte_room <= 0 then return {now, messages, 1} end
   local id = found[at]
-  local value, account, due = call('HGET', MESSAGES, id), call('HGET', PROGRESS, id) or '', call('ZSCORE', SLEEPING, id)
-  local published_at, ordering_key, envelope = show_message(value)
+  local value, progress, due = call('HGET', MESSAGES, id), call('HGET', PROGRESS, id) or '', call('ZSCORE', SLEEPING, id)
+  local published_at, ordering_key, envelope = read_message(value)
   push(messages, {
-    id, tonumber(found[at + 1]), published_at, envelope, account,
-    place_of(id, ordering_key, due), tonumber(due) or 0, ahead_of[id] or '', call('HEXISTS', SUCCESSORS, id),
+    id, tonumber(found[at + 1]), published_at, envelope, progress,
+    state_of(id, ordering_key, due), tonumber(due) or 0, ahead_of[id] or '', call('HEXISTS', SUCCESSORS, id),
   })
-  byte_room = byte_room - #value - #account
+  byte_room = byte_room - #value - #progress
 end
 return {now, messages, 0}
