@@ -3,7 +3,6 @@
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from importlib import import_module
 
 
 @contextmanager
@@ -19,9 +18,3 @@ def hidden(*modules: str) -> Iterator[None]:
     finally:
         for name in absent:
             del sys.modules[name]
-
-
-def load_httpx() -> None:
-    """Without its own command line, which loads rich and pygments."""
-    with hidden("httpx._main"):
-        import_module("httpx")

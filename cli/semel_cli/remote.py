@@ -4,14 +4,12 @@ import time
 from collections.abc import Mapping
 from contextlib import closing
 from functools import partial
-from typing import Any, Literal, NoReturn
+from typing import Any, NoReturn
 
-import click
 import httpx
 
-from semel.client.errors import DeadlineExceeded, Late
 from semel.client.retrying import PASSING_STATUSES, refusal
-from semel.client.settings import Endpoint, find_endpoint, find_service
+from semel.client.settings import Endpoint
 from semel_cli.terminal import CommandError, Status
 from semel_core.formatting import escape_unprintable
 
@@ -33,14 +31,6 @@ class _Fields(dict[str, Any]):
 
     def __missing__(self, name: str) -> NoReturn:
         raise _not_semel(self._address, f"the field {name} is missing")
-
-
-def find(kind: Literal["sink", "policy"], name: str | None, url: str, token: str | None) -> Endpoint:
-    """A resource, or without a name its whole service."""
-    try:
-        return find_service(kind, url, token) if name is None else find_endpoint(kind, name, url, token)
-    except (ValueError, httpx.InvalidURL) as error:
-        raise click.UsageError(escape_unprintable(str(error))) from None
 
 
 def call(
@@ -96,17 +86,3 @@ def _whole_answer(client: httpx.Client, request: httpx.Request, deadline: float)
 
 def _not_semel(address: str, cause: str) -> CommandError:
     return CommandError(f"{address} answered, but not as Semel does: {cause}.\n{_FINDING_A_SERVICE}")
-
-
-def failure(error: BaseException, endpoint: Endpoint, *advice: str) -> CommandError:
-    """Why a call ended, and a line for each piece of advice."""
-    status, cause = Status.ERROR, str(error)
-    if isinstance(error, KeyboardInterrupt):
-        status, cause = Status.INTERRUPTED, "interrupted"
-    elif isinstance(error, Late):
-        status = Status.LATE
-    elif isinstance(error, DeadlineExceeded):
-        last = error.__cause__
-        address = httpx.URL(endpoint.url).netloc.decode()
-        status, cause = Status.UNAVAILABLE, f"gave up on the service at {address}: {str(last) or repr(last)}"
-    return CommandError("\n".join(map(escape_unprintable, [cause, *advice])), status)

@@ -45,7 +45,7 @@ __all__ = [
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
-        # The sidecar starts through this package, and must not pay for httpx.
+        # The sidecar and `semel --help` import `semel.errors`, and must not load the whole client by that.
         if name not in __all__:
             raise AttributeError(f"module 'semel' has no attribute {name!r}")
         return getattr(import_module("semel.client"), name)

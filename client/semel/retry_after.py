@@ -20,7 +20,7 @@ _UNIT_SECONDS = {
 }
 _AMOUNT = re.compile(r"((?:\d+(?:\.\d*)?|\.\d+)(?:e[-+]?\d+)?) *([a-z]*)")
 _DURATION = re.compile(rf"\+?(?:(?>{_AMOUNT.pattern}) *)+")  # such as 2.5, or Go's 1m30s
-_BETWEEN_VALUES = re.compile(r"(?<![a-z]),|(?<=gmt),|(?<=\d[smhz]),|;")  # the comma after a weekday parts nothing
+_BETWEEN_VALUES = re.compile(r"(?<![a-z]),|(?<=gmt),|(?<=\d[smhz]),|;")  # A weekday's comma is no separator.
 
 
 def retry_after_seconds(value: bytes, now: datetime) -> float:

@@ -165,8 +165,8 @@ def test_a_retry_repeats_the_same_ids_and_loads_little(tmp_path):
     assert result.returncode == 0
     assert first.body == second.body
     assert json.loads(first.body)[0]["id"]
-    assert "httpx" in imported(result.stderr)
-    assert not imported(result.stderr) & {"rich", "pygments", "pydantic", "structlog"}
+    assert "httptools" in imported(result.stderr)
+    assert not imported(result.stderr) & {"httpx", "rich", "pygments", "pydantic", "structlog"}
 
 
 def test_each_kind_of_failure_has_its_status(sink, tmp_path):

@@ -4,7 +4,8 @@ from collections.abc import Callable, Iterable
 from typing import Literal
 
 from semel_cli.admin.output import Json
-from semel_cli.remote import call, find
+from semel_cli.endpoints import find
+from semel_cli.remote import call
 
 COMPLETION_SECONDS = 1.0  # the shell hangs meanwhile
 

@@ -13,7 +13,7 @@ from semel.limits import MAX_KEY_CHARACTERS
 from semel_cli.admin import key_output
 from semel_cli.admin.output import Json
 from semel_cli.admin.store import call_store
-from semel_cli.remote import find
+from semel_cli.endpoints import find
 from semel_cli.terminal import CommandError, Format, Status, confirm, hint, show
 from semel_core import formatting
 from semel_core.api.problems import Problem

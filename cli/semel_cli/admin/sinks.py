@@ -9,7 +9,8 @@ from semel.client.settings import Endpoint
 from semel.limits import MAX_CALL_MESSAGES
 from semel_cli.admin import sink_output
 from semel_cli.admin.output import Json
-from semel_cli.remote import Query, call, find
+from semel_cli.endpoints import find
+from semel_cli.remote import Query, call
 from semel_cli.terminal import Format, hint, show
 
 TABLE_ROWS = 50  # unless --limit says otherwise

@@ -6,7 +6,8 @@ from semel_cli.admin.completion import sinks_in
 from semel_cli.admin.output import Json
 from semel_cli.admin.store import call_store
 from semel_cli.admin.usage_output import advice
-from semel_cli.remote import call, find
+from semel_cli.endpoints import find
+from semel_cli.remote import call
 from semel_cli.terminal import CommandError
 
 

@@ -5,7 +5,6 @@ from pathlib import Path
 import click
 
 from semel_cli.commands.options import PATH, flag, output_flag, sink_token_flag, sink_url_flag
-from semel_cli.imports import load_httpx
 from semel_cli.terminal import Format
 
 ROW_SUFFIXES = (".jsonl", ".ndjson")
@@ -60,8 +59,7 @@ def send(
     Exits with 0 once all is durable, 1 if something is refused, 2 for wrong usage, 3 if the sink service did not take
     it in time, and 4 if rows were late.
     """
-    load_httpx()
-    from semel_cli.remote import find
+    from semel_cli.endpoints import find
     from semel_cli.send.run import Sender
 
     if file == Path("-"):

@@ -20,7 +20,7 @@ from semel.client.publishing import Publisher
 from semel.client.retrying import TIMEOUT_SECONDS
 from semel.client.settings import Endpoint
 from semel.limits import MAX_PAYLOAD_BYTES
-from semel_cli.remote import failure
+from semel_cli.endpoints import failure
 from semel_cli.send.rows import BadRow, read_rows
 from semel_cli.send.upload import Upload
 from semel_cli.terminal import CommandError, Format, Status, progress_bar, show

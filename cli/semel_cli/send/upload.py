@@ -11,13 +11,13 @@ import msgspec
 
 from semel.client.errors import Refused
 from semel.client.messages import BATCH_PAYLOAD_BYTES, BATCH_ROWS
-from semel.client.publishing import Publisher, halving
+from semel.client.publishing import Publisher, send_in_parts
 from semel.client.retrying import JSON, Plan, moment_after
 from semel_cli.send.rows import BadRow, Row
 
 STATUSES = ("accepted", "duplicate", "skipped", "late")
 
-# The sink speaks of one batch, where the user knows only the file.
+# The sink's errors count rows within one batch. They are reworded to name a line of the user's file.
 _ROW_REFUSAL = re.compile(r"Row (\d+): (.*)", re.DOTALL)
 _ABOUT_THE_BATCH = re.compile(r" Nothing was published\.| A batch is [^.]*\.")
 _encode = msgspec.json.Encoder().encode
@@ -60,7 +60,7 @@ class Upload:
         now = datetime.now(UTC).isoformat()
         for number, (_, _, fields) in enumerate(batch, self._rows_read):
             if fields.get("id") is None:
-                # With its content, so that a row which has moved into another's place is not taken for it.
+                # The id includes a checksum, so that a different row at the same position is not a duplicate.
                 fields["id"] = f"{self._id_prefix}-{number}-{zlib.crc32(_encode_sorted(fields))}"
                 self.made_ids = True
             if fields.get("firstSentAt") is None:
@@ -68,7 +68,7 @@ class Upload:
             if self._ordering_key and fields.get("orderingKey") is None:
                 fields["orderingKey"] = self._ordering_key
         self._rows_read += len(batch)
-        return halving(batch, self._post)
+        return send_in_parts(batch, self._post)
 
     def _post(self, batch: list[Row]) -> Plan[None]:
         body = _encode([fields for _, _, fields in batch])

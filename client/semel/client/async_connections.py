@@ -1,27 +1,84 @@
-"""Async connections to a service, on the services' own pool, which takes a quarter of httpx's CPU.
+"""Carries out plans on an asyncio event loop.
 
-Import this only when it is needed: asyncio takes a blocking program longer to load than to publish.
+Import this only when it is needed: a blocking program would take longer to load asyncio than to publish.
 """
 
 import asyncio
+import time
+from typing import cast
 
-import httpx
-
-from semel.client.connections import MAX_CONNECTIONS
-from semel.client.retrying import Pause, Plan, Post, Reply, T
+from semel.client.connections import MAX_CONNECTIONS, MAX_IDLE_SECONDS
+from semel.client.http11 import NoResponse, NotSent, Post, RequestEncoder, Response, ResponseParser
+from semel.client.retrying import Pause, Plan, Reply, T
 from semel.client.settings import Endpoint
-from semel_core.http import InvalidRequest, NotSent, OutcomeUnknown, Pool, split_url
 
-MAX_ANSWER_BYTES = 16 * 2**20  # far more than a batch's receipts or a stored result
-MAX_IDLE_SECONDS = 4.0  # a proxy on the way may close after five
+
+class _Connection(asyncio.Protocol):
+    def __init__(self) -> None:
+        self._parser = ResponseParser()
+        self._reply: asyncio.Future[Reply] | None = None
+        self._idle_since = 0.0
+
+    async def exchange(self, request: bytes, deadline: float) -> Reply:
+        """Leaves the connection open only if it can carry another request."""
+        loop = asyncio.get_running_loop()
+        self._reply = loop.create_future()
+        timer = loop.call_at(deadline, self._fail, "timed out")
+        reply = None
+        try:
+            if self._transport.is_closing():
+                return NotSent("the server closed the connection")
+            self._transport.write(request)
+            reply = await self._reply
+            return reply
+        finally:
+            timer.cancel()
+            self._idle_since = time.monotonic()
+            if not isinstance(reply, Response) or not self._parser.keep_alive or self._is_still_writing():
+                self.close()
+
+    def is_reusable(self) -> bool:
+        return not self._transport.is_closing() and time.monotonic() - self._idle_since <= MAX_IDLE_SECONDS
+
+    def close(self) -> None:
+        if not self._transport.is_closing():
+            self._transport.abort()
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self._transport = cast(asyncio.Transport, transport)  # uvloop's transports do not inherit from asyncio's.
+
+    def data_received(self, data: bytes) -> None:
+        if self._reply is None or self._reply.done():
+            self.close()  # No request is waiting for these bytes, so they must not reach the next one.
+            return
+        try:
+            if (response := self._parser.feed(data)) is not None:
+                self._reply.set_result(response)
+        except NoResponse as error:
+            self._fail(str(error))
+
+    def connection_lost(self, error: Exception | None) -> None:
+        if error is None:
+            self.data_received(b"")
+        else:
+            self._fail(str(error) or repr(error))
+
+    def _is_still_writing(self) -> bool:
+        return not self._transport.is_closing() and self._transport.get_write_buffer_size() > 0
+
+    def _fail(self, cause: str) -> None:
+        if self._reply is not None and not self._reply.done():
+            self._reply.set_result(NoResponse(cause))
 
 
 class AsyncConnections:
+    """Tasks may share this. Each request has a connection to itself, and waits its turn if all are busy."""
+
     def __init__(self, endpoint: Endpoint) -> None:
-        self._origin, self._target = split_url(endpoint.url)
-        self._headers = [(b"host", self._origin.authority), *endpoint.headers().items()]
-        self._tls = endpoint.tls()
+        self._encoder = RequestEncoder(endpoint)
+        self._tls = endpoint.tls() if self._encoder.origin.scheme == "https" else None
         self._loop: asyncio.AbstractEventLoop | None = None
+        self._idle: list[_Connection] = []
         self._closed = False
 
     async def drive(self, plan: Plan[T]) -> T:
@@ -40,34 +97,48 @@ class AsyncConnections:
     async def aclose(self) -> None:
         self._closed = True
         if self._loop is asyncio.get_running_loop():
-            self._pool.close()
-            await asyncio.sleep(0)  # a socket closes in the loop's next turn, and this may be its last
+            while self._idle:
+                self._idle.pop().close()
+            await asyncio.sleep(0)  # A socket closes in the loop's next iteration, and the loop may be about to end.
 
     async def _post_in_turn(self, post: Post) -> Reply:
         if self._closed:
             raise RuntimeError("the client is closed")
-        if (loop := asyncio.get_running_loop()) is not self._loop:  # connections belong to the loop that made them
-            self._loop, self._turns = loop, asyncio.Semaphore(MAX_CONNECTIONS)
-            self._pool = Pool(self._origin, tls=self._tls, max_idle=MAX_CONNECTIONS, max_idle_seconds=MAX_IDLE_SECONDS)
+        if (loop := asyncio.get_running_loop()) is not self._loop:  # Connections belong to the loop that made them.
+            self._loop, self._turns, self._idle = loop, asyncio.Semaphore(MAX_CONNECTIONS), []
+        turns = self._turns
         try:
-            async with asyncio.timeout(post.timeout if self._turns.locked() else None):
-                await self._turns.acquire()
+            async with asyncio.timeout(post.timeout if turns.locked() else None):
+                await turns.acquire()
         except TimeoutError:
-            return httpx.PoolTimeout(f"all {MAX_CONNECTIONS} connections stayed busy")
+            return NotSent(f"all {MAX_CONNECTIONS} connections stayed busy")
         try:
             return await self._post(post, deadline=loop.time() + post.timeout)
         finally:
-            self._turns.release()
+            turns.release()
 
     async def _post(self, post: Post, deadline: float) -> Reply:
-        target, headers = self._target + post.path.encode(), [*self._headers, *post.headers.items()]
+        request, idle = self._encoder.encode(post), self._idle
         try:
-            with await self._pool.request(b"POST", target, headers, post.body, deadline=deadline) as response:
-                body, _ = await response.read(MAX_ANSWER_BYTES)
-        except InvalidRequest as error:
-            return httpx.LocalProtocolError(str(error))
-        except NotSent as error:
-            return httpx.ConnectError(str(error))
-        except OutcomeUnknown as error:
-            return httpx.ReadError(str(error))
-        return httpx.Response(response.status, headers=response.headers.original, content=body)
+            connection = self._take_idle() or await self._connect(deadline)
+        except OSError as error:
+            return NotSent(str(error) or repr(error))
+        reply = await connection.exchange(request, deadline)
+        if connection.is_reusable() and not self._closed:
+            idle.append(connection)
+        else:
+            connection.close()
+        return reply
+
+    def _take_idle(self) -> _Connection | None:
+        while self._idle:
+            if (connection := self._idle.pop()).is_reusable():
+                return connection
+            connection.close()
+        return None
+
+    async def _connect(self, deadline: float) -> _Connection:
+        origin, loop = self._encoder.origin, asyncio.get_running_loop()
+        async with asyncio.timeout_at(deadline):
+            _, connection = await loop.create_connection(_Connection, origin.host, origin.port, ssl=self._tls)
+        return connection

@@ -115,7 +115,7 @@ class Once:
             self._start_renewing()
         except BaseException:
             self._ended.set()
-            self._drive(self._claim.part("release"))
+            self._drive(self._claim.clean_up("release"))
             raise
         return self
 
@@ -129,14 +129,14 @@ class Once:
         from semel.client.async_connections import AsyncConnections
 
         self._use()
-        # Not shared: a connection belongs to its event loop, and nothing would close it before that loop ends.
+        # Each use has its own connection, because nothing would close a shared one before its event loop ends.
         self._connections = AsyncConnections(self._endpoint)
         try:
             await self._connections.drive(self._claim.take())
             self._start_renewing()
         except BaseException:
             self._ended.set()
-            await self._finish_async(self._claim.part("release"))
+            await self._finish_async(self._claim.clean_up("release"))
             raise
         return self
 
@@ -154,12 +154,12 @@ class Once:
         if self._released or isinstance(error, self._release_on):
             yield from self._claim.release(moment_after(self._claim.deadline))
         elif error is not None:
-            yield from self._claim.part("abandon")
+            yield from self._claim.clean_up("abandon")
         else:
             self.result = yield from self._claim.complete(self.result)
 
     def _start_renewing(self) -> None:
-        # A thread for async blocks too: one that holds up its event loop is still running.
+        # Async blocks use a thread too, so that the lease is renewed even while the event loop is blocked.
         threading.Thread(target=self._renew, name="semel-renew", daemon=True).start()
 
     def _renew(self) -> None:

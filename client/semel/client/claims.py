@@ -4,19 +4,18 @@ import json
 import secrets
 import time
 from dataclasses import dataclass
+from http import HTTPStatus
 from typing import Any
 
-import httpx
-
 from semel.client.errors import AlreadyDone, CallError, DeadlineExceeded, InFlight, Refused
+from semel.client.http11 import NotSent, Post, Response
 from semel.client.retrying import (
     JSON,
-    MAX_DETAIL_CHARACTERS,
     PASSING_STATUSES,
     Pause,
     Plan,
-    Post,
     acknowledged,
+    excerpt,
     log,
     moment_after,
     pauses,
@@ -24,9 +23,9 @@ from semel.client.retrying import (
 )
 from semel.limits import MAX_RESULT_BYTES
 
-MAX_POLL_SECONDS = 1.0  # between looks at a key that another process holds
-RENEWALS_PER_LEASE = 4  # so that two may fail
-PARTING_SECONDS = 5.0  # for a call that holds up an exception; without it, the lease runs out
+MAX_POLL_SECONDS = 1.0  # A key that another process holds is polled at least this often.
+RENEWALS_PER_LEASE = 4  # The lease survives two failed renewals.
+CLEANUP_SECONDS = 5.0  # An exception waits this long for its key to be settled. Failing that, the lease runs out.
 
 
 @dataclass
@@ -39,7 +38,7 @@ class KeyHold:
     wait: float | None
     timeout: float
     deadline: float | None
-    owner: str | None = None  # set while the store may hold a claim of this owner's
+    owner: str | None = None  # This is set while the store may have a claim by this owner.
 
     @property
     def renewal_interval(self) -> float:
@@ -85,16 +84,16 @@ class KeyHold:
             yield from acknowledged(self._post("release"), until)
             self.owner = None
 
-    def part(self, call: str) -> Plan[None]:
-        """Release or abandon on the way out of an exception, which a failure here must not hide."""
+    def clean_up(self, call: str) -> Plan[None]:
+        """Release or abandon the key while an exception is raised. A failure here must not hide that exception."""
         try:
             if self.owner:
-                yield from acknowledged(self._post(call), moment_after(PARTING_SECONDS))
+                yield from acknowledged(self._post(call), moment_after(CLEANUP_SECONDS))
         except CallError as error:
             log.warning("could not %s a key, whose outcome will be unknown: %s", call, error)
 
     def _try(self) -> Plan[Exception | None]:
-        """None if the key is taken, or why another try is needed."""
+        """Return None if the key is now ours, or else the reason for another try."""
         self.owner = secrets.token_hex(16)
         fresh_until = moment_after(self.lease / 2)
         reply = yield self._post(
@@ -104,11 +103,11 @@ class KeyHold:
             retentionSeconds=self.retention,
             onUnknownOutcome="Reexecute" if self.reexecute else "Reject",
         )
-        if not isinstance(reply, httpx.Response):
-            if isinstance(reply, httpx.ConnectError | httpx.ConnectTimeout):
-                self.owner = None  # nothing was sent
+        if not isinstance(reply, Response):
+            if isinstance(reply, NotSent):
+                self.owner = None
             return reply
-        if reply.status_code == httpx.codes.CREATED and _fields(reply).get("state") == "claimed":
+        if reply.status_code == HTTPStatus.CREATED and _fields(reply).get("state") == "claimed":
             # After a pause this long, the lease could run out before its first renewal.
             return None if time.monotonic() < fresh_until else TimeoutError("the claim took over half its lease")
         if reply.status_code in PASSING_STATUSES:
@@ -127,7 +126,7 @@ class KeyHold:
     def _complete(self, **fields: Any) -> Plan[None]:
         try:
             reply = yield from acknowledged(self._post("complete", **fields), moment_after(self.deadline))
-            if reply.status_code != httpx.codes.NO_CONTENT:
+            if reply.status_code != HTTPStatus.NO_CONTENT:
                 raise _not_a_store(reply)
         except CallError as error:
             error.add_note("The block has run, but the store did not confirm its result.")
@@ -137,17 +136,17 @@ class KeyHold:
         return Post(f"/keys/{call}", _dump({"key": self.key, "owner": self.owner, **fields}), JSON, self.timeout)
 
 
-def _fields(reply: httpx.Response) -> dict[str, Any]:
+def _fields(reply: Response) -> dict[str, Any]:
     try:
-        fields = reply.json()
+        fields = json.loads(reply.content)
     except (ValueError, RecursionError):
         return {}
     return fields if isinstance(fields, dict) else {}
 
 
-def _not_a_store(reply: httpx.Response) -> Refused:
+def _not_a_store(reply: Response) -> Refused:
     """Taking another server's 201 for a claim would run the block with no protection."""
-    detail = f"the store's URL leads to a server that is not Semel's store: {reply.text[:MAX_DETAIL_CHARACTERS]!r}"
+    detail = f"the store's URL leads to a server that is not Semel's store: {excerpt(reply)!r}"
     return Refused(reply.status_code, "store-unavailable", detail)
 
 

@@ -1,30 +1,75 @@
-"""Blocking connections to a service.
+"""Carries out plans on blocking sockets. This and `async_connections` hold all of the client's network I/O.
 
-Each is an httpx transport that carries one request at a time. A shared one would compare every waiting request with
-every connection at each step.
+Neither reads proxy variables: a pod's HTTP_PROXY is for leaving the cluster, and must not see tokens.
 """
 
 import atexit
 import os
+import socket
+import ssl
 import time
 from collections import deque
-from contextlib import closing, suppress
-from functools import cache
+from contextlib import suppress
 
-import httpx
-
-from semel.client.retrying import Pause, Plan, Post, Reply, T
+from semel.client.http11 import NoResponse, NotSent, Post, RequestEncoder, Response, ResponseParser
+from semel.client.retrying import Pause, Plan, Reply, T
 from semel.client.settings import Endpoint
+from semel.urls import Origin
 
-MAX_CONNECTIONS = 100  # that are kept, and that tasks use at once: enough to fill the service's batches to the store
+# This many are kept, and tasks use this many at once. It is enough to fill the service's batches to the store.
+MAX_CONNECTIONS = 100
+MAX_IDLE_SECONDS = 4.0  # A proxy on the way may close an idle connection after five seconds.
+READ_BYTES = 2**16
+
+
+class _Connection:
+    def __init__(self, origin: Origin, tls: ssl.SSLContext | None, timeout: float) -> None:
+        self._socket = socket.create_connection((origin.host, origin.port), timeout)
+        self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        if tls:
+            self._socket = tls.wrap_socket(self._socket, server_hostname=origin.host)
+        self._parser = ResponseParser()
+        self._process = os.getpid()
+        self._idle_since = 0.0
+        self.keep_alive = False
+
+    def exchange(self, request: bytes, timeout: float) -> Response:
+        self.keep_alive = False
+        self._socket.settimeout(timeout)
+        unsent = memoryview(request)
+        # A server may refuse a request and close before it has read the body. Its response still counts.
+        with suppress(ConnectionError, ssl.SSLError):
+            while unsent:
+                unsent = unsent[self._socket.send(unsent) :]
+        while (response := self._parser.feed(self._socket.recv(READ_BYTES))) is None:
+            pass
+        self.keep_alive = self._parser.keep_alive and not unsent
+        self._idle_since = time.monotonic()
+        return response
+
+    def is_reusable(self) -> bool:
+        # On its parent's connection, a forked child could read the answer to another process's claim.
+        if self._process != os.getpid() or time.monotonic() - self._idle_since > MAX_IDLE_SECONDS:
+            return False
+        # An idle connection has nothing to read, unless the server has closed it or is out of step.
+        self._socket.setblocking(False)
+        try:
+            self._socket.recv(1)
+        except OSError as error:
+            return isinstance(error, BlockingIOError | ssl.SSLWantReadError)
+        return False
+
+    def close(self) -> None:
+        self._socket.close()
 
 
 class Connections:
+    """Threads may share this. Each request has a connection to itself."""
+
     def __init__(self, endpoint: Endpoint) -> None:
-        self._endpoint = endpoint
-        self._headers = endpoint.headers()
-        self._url = cache(lambda path: httpx.URL(endpoint.url + path))
-        self._idle: deque[httpx.HTTPTransport] = deque()
+        self._encoder = RequestEncoder(endpoint)
+        self._tls = endpoint.tls() if self._encoder.origin.scheme == "https" else None
+        self._idle: deque[_Connection] = deque()
         self._closed = False
 
     def drive(self, plan: Plan[T]) -> T:
@@ -40,52 +85,47 @@ class Connections:
             else:
                 reply = self._post(step)
 
-    def _post(self, post: Post) -> Reply:
-        headers, timeouts = {**self._headers, **post.headers}, httpx.Timeout(post.timeout).as_dict()
-        url = self._url(post.path)
-        request = httpx.Request("POST", url, content=post.body, headers=headers, extensions={"timeout": timeouts})
-        transport = self._take()
-        try:
-            with closing(transport.handle_request(request)) as response:
-                response.read()
-        except httpx.RequestError as error:
-            return error
-        finally:
-            if self._closed or len(self._idle) >= MAX_CONNECTIONS:
-                transport.close()
-            else:
-                self._idle.append(transport)
-        return response
-
     def close(self) -> None:
         self._closed = True
         with suppress(IndexError):
             while True:
                 self._idle.pop().close()
 
-    def _take(self) -> httpx.HTTPTransport:
+    def _post(self, post: Post) -> Reply:
         if self._closed:
             raise RuntimeError("the client is closed")
+        request = self._encoder.encode(post)
+        try:
+            connection = self._take_idle() or _Connection(self._encoder.origin, self._tls, post.timeout)
+        except OSError as error:
+            return NotSent(str(error))
+        try:
+            return connection.exchange(request, post.timeout)
+        except (OSError, NoResponse) as error:
+            return NoResponse(str(error))
+        finally:
+            if connection.keep_alive and not self._closed and len(self._idle) < MAX_CONNECTIONS:
+                self._idle.append(connection)
+            else:
+                connection.close()
+
+    def _take_idle(self) -> _Connection | None:
         with suppress(IndexError):
-            return self._idle.pop()
-        # A transport reads no proxy variables: a pod's HTTP_PROXY is for leaving the cluster, and must not see tokens.
-        return httpx.HTTPTransport(verify=self._endpoint.tls())
+            while not (connection := self._idle.pop()).is_reusable():
+                connection.close()
+            return connection
+        return None
 
 
 _shared: dict[Endpoint, Connections] = {}
 
 
 def shared_connections(endpoint: Endpoint) -> Connections:
-    """For calls that have no object to keep their connections in. They last as long as the process."""
+    """Connections that last as long as the process, for calls that have no object to keep them in."""
     return _shared.get(endpoint) or _shared.setdefault(endpoint, Connections(endpoint))
 
 
+@atexit.register
 def _close_shared() -> None:
     while _shared:
         _shared.popitem()[1].close()
-
-
-atexit.register(_close_shared)
-if hasattr(os, "register_at_fork"):  # Windows has no fork
-    # On its parent's connection, a child could read the answer to another's claim.
-    os.register_at_fork(after_in_child=_shared.clear)

@@ -10,12 +10,12 @@ from semel.errors import SemelError
 class CallError(SemelError):
     """A call failed. After a publish, the attributes say how far it came."""
 
-    receipts: Sequence[Receipt] = ()  # of the first messages, in order
-    unconfirmed: Sequence[Message] = ()  # taken but not acknowledged; they keep their ids, so they can be sent again
+    receipts: Sequence[Receipt] = ()  # These belong to the first messages, in order.
+    unconfirmed: Sequence[Message] = ()  # These were not acknowledged. They keep their ids, and can be sent again.
 
 
 class Refused(CallError):
-    """The service gave an answer that no retry mends."""
+    """The service gave an answer that a retry would not change."""
 
     def __init__(self, status: int, code: str, detail: str) -> None:
         super().__init__(status, code, detail)

@@ -68,7 +68,7 @@ def batches(messages: Iterable[Message | bytes | str]) -> Iterator[list[Message]
                 yield batch
                 batch, size = [], 0
     except Exception:
-        # What was taken from the iterable before its fault exists nowhere else.
+        # The messages that the iterable gave before it raised would be lost if they were not sent.
         if batch:
             yield batch
         raise
@@ -81,6 +81,6 @@ def check_label(name: str, value: str | None) -> None:
         return
     if not isinstance(value, str):
         raise TypeError(f"{name} must be a str, not {type(value).__name__}")
-    # A header would lose outer spaces that a batch keeps, and one id would become two.
+    # A header drops outer spaces and a batch keeps them, so the same id would name two messages.
     if not 0 < len(value) <= MAX_KEY_CHARACTERS or value != value.strip() or not value.isprintable():
         raise ValueError(f"{name} must be 1 to {MAX_KEY_CHARACTERS} printable characters, with no space at either end")

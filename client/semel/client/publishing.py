@@ -3,13 +3,14 @@
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from datetime import UTC
+from http import HTTPStatus
 
-import httpx
 import msgspec
 
 from semel.client.errors import CallError, Late, Refused
+from semel.client.http11 import Post, Response
 from semel.client.messages import Message, Receipt, batches, stamped
-from semel.client.retrying import Plan, Post, T, acknowledged, moment_after
+from semel.client.retrying import Plan, T, acknowledged, moment_after
 
 _MSGPACK = {b"content-type": b"application/msgpack"}
 
@@ -18,15 +19,15 @@ class _Receipts(msgspec.Struct):
     results: list[Receipt]
 
 
-def halving(batch: list[T], send: Callable[[list[T]], Plan[None]]) -> Plan[None]:
+def send_in_parts(batch: list[T], send: Callable[[list[T]], Plan[None]]) -> Plan[None]:
     """Send a batch, in parts if the sink's whole backlog or a proxy's limit is smaller than it is."""
     try:
         yield from send(batch)
     except Refused as error:
-        if error.status != httpx.codes.REQUEST_ENTITY_TOO_LARGE or len(batch) <= 1:
+        if error.status != HTTPStatus.REQUEST_ENTITY_TOO_LARGE or len(batch) <= 1:
             raise
-        yield from halving(batch[: len(batch) // 2], send)
-        yield from halving(batch[len(batch) // 2 :], send)
+        yield from send_in_parts(batch[: len(batch) // 2], send)
+        yield from send_in_parts(batch[len(batch) // 2 :], send)
 
 
 @dataclass(frozen=True)
@@ -62,7 +63,7 @@ class Publisher:
         for unstamped in batches(messages):
             batch, start = list(map(stamped, unstamped)), len(receipts)
             try:
-                yield from halving(batch, lambda part: self._batch(part, receipts, until))
+                yield from send_in_parts(batch, lambda part: self._batch(part, receipts, until))
             except CallError as error:
                 error.receipts, error.unconfirmed = receipts, batch[len(receipts) - start :]
                 raise
@@ -86,7 +87,7 @@ class Publisher:
                 f"{len(late)} of the messages, first {late[0]!r}, were first sent before the sink's deduplication "
                 "window. They were not published now, but may have been then. `receipts` shows which."
             )
-            raise Late(httpx.codes.UNPROCESSABLE_ENTITY.value, "late", detail)
+            raise Late(HTTPStatus.UNPROCESSABLE_ENTITY.value, "late", detail)
 
-    def post(self, path: str, body: bytes, headers: Mapping[bytes, bytes], until: float) -> Plan[httpx.Response]:
+    def post(self, path: str, body: bytes, headers: Mapping[bytes, bytes], until: float) -> Plan[Response]:
         return acknowledged(Post(path, body, headers, self.timeout), until, sink_may_be_new=self.sink_may_be_new)

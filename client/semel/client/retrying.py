@@ -1,34 +1,38 @@
 """When a call is repeated. No I/O: a plan yields steps, and connections carry them out, blocking or async."""
 
+import json
 import logging
 import math
 import random
 import time
-from collections.abc import Generator, Mapping
+from collections.abc import Generator
 from datetime import UTC, datetime
-from typing import NamedTuple, TypeVar
-
-import httpx
+from typing import NamedTuple, Protocol, TypeVar
 
 from semel.client.errors import REFUSALS, DeadlineExceeded, Refused
+from semel.client.http11 import NoResponse, Post, Response
 from semel.retry_after import retry_after_seconds
 
 log = logging.getLogger("semel")
 
-TIMEOUT_SECONDS = 10.0  # for one try; longer than the services wait for the store, so that their answer arrives
+# One try may take longer than the services wait for the store, so that their answer can still arrive.
+TIMEOUT_SECONDS = 10.0
 FIRST_PAUSE_SECONDS = 0.05
 MAX_PAUSE_SECONDS = 5.0
 NEW_SINK_SECONDS = 120.0  # the kubelet may take this long to hand a new sink's config to the service
-MAX_DETAIL_CHARACTERS = 500  # of an answer that is not Semel's
+MAX_DETAIL_CHARACTERS = 500  # An error quotes this much of an answer that is not Semel's.
 PASSING_STATUSES = frozenset({408, 425, 429, *range(500, 600)}) - {501, 505}
 JSON = {b"content-type": b"application/json"}
 
 
-class Post(NamedTuple):
-    path: str
-    body: bytes
-    headers: Mapping[bytes, bytes]
-    timeout: float
+class AnyResponse(Protocol):
+    """The client's own response, or one from an HTTP library."""
+
+    @property
+    def status_code(self) -> int: ...
+
+    @property
+    def content(self) -> bytes: ...
 
 
 class Pause(NamedTuple):
@@ -36,7 +40,7 @@ class Pause(NamedTuple):
 
 
 T = TypeVar("T")
-Reply = httpx.Response | httpx.RequestError | None
+Reply = Response | NoResponse | None
 Plan = Generator[Post | Pause, Reply, T]
 
 
@@ -51,7 +55,7 @@ def pauses(longest: float = MAX_PAUSE_SECONDS) -> Generator[float, None, None]:
         pause = min(pause * 2, longest)
 
 
-def acknowledged(post: Post, until: float, *, sink_may_be_new: bool = False) -> Plan[httpx.Response]:
+def acknowledged(post: Post, until: float, *, sink_may_be_new: bool = False) -> Plan[Response]:
     """Send the same bytes until they are answered with success, refused for good, or `until` has come."""
     new_until = moment_after(NEW_SINK_SECONDS if sink_may_be_new else 0)
     backoff = pauses()
@@ -59,16 +63,14 @@ def acknowledged(post: Post, until: float, *, sink_may_be_new: bool = False) -> 
         reply = yield post._replace(timeout=min(post.timeout, max(until - time.monotonic(), FIRST_PAUSE_SECONDS)))
         pause = next(backoff)
         cause: Exception | None
-        if isinstance(reply, httpx.Response):
+        if isinstance(reply, Response):
             if reply.is_success:
                 return reply
             cause = refusal(reply)
             awaited = cause.code == "sink-not-found" and time.monotonic() < new_until
             if cause.status not in PASSING_STATUSES and not awaited:
                 raise cause
-            pause += retry_after_seconds(reply.headers.get("retry-after", "").encode(), datetime.now(UTC))
-        elif isinstance(reply, httpx.LocalProtocolError):
-            raise ValueError(f"the request cannot be sent: {reply}") from reply
+            pause += retry_after_seconds(reply.retry_after, datetime.now(UTC))
         else:
             cause = reply
         if time.monotonic() + pause >= until:
@@ -77,10 +79,14 @@ def acknowledged(post: Post, until: float, *, sink_may_be_new: bool = False) -> 
         yield Pause(pause)
 
 
-def refusal(response: httpx.Response) -> Refused:
+def excerpt(response: AnyResponse) -> str:
+    return response.content.decode(errors="replace")[:MAX_DETAIL_CHARACTERS]
+
+
+def refusal(response: AnyResponse) -> Refused:
     try:
-        problem = response.json()
+        problem = json.loads(response.content)
         code, detail = str(problem["code"]), problem["detail"]
-    except (ValueError, KeyError, TypeError):
-        code, detail = "", response.text[:MAX_DETAIL_CHARACTERS]
+    except (ValueError, KeyError, TypeError, RecursionError):
+        code, detail = "", excerpt(response)
     return REFUSALS.get(code, Refused)(response.status_code, code, detail)

@@ -5,10 +5,10 @@ import re
 import ssl
 from functools import cache
 from typing import Literal, NamedTuple
-
-import httpx
+from urllib.parse import urlsplit
 
 from semel.tokens import resource_of
+from semel.urls import split_url
 
 _RESOURCE = re.compile(r"[a-z0-9-]{1,63}/[a-z0-9][a-z0-9.-]{0,252}")
 _VARIABLES = {"sink": "SEMEL_SINK", "policy": "SEMEL_STORE"}
@@ -30,7 +30,7 @@ class Endpoint(NamedTuple):
 
 @cache
 def _tls(*, secure: bool) -> ssl.SSLContext:
-    """Loading the authorities takes longer than a call does. httpx wants a context for plain HTTP too."""
+    """Contexts are kept, because loading the certificate authorities takes longer than a call does."""
     return ssl.create_default_context() if secure else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
 
 
@@ -39,8 +39,9 @@ def find_service(kind: Literal["sink", "policy"], url: str | None, token: str | 
     prefix = _VARIABLES[kind]
     url = (url or os.environ.get(f"{prefix}_URL", "")).strip()
     token = (os.environ.get(f"{prefix}_TOKEN", "") if token is None else token).strip()
-    if not url.lower().startswith(("http://", "https://")) or not httpx.URL(url).host:
+    if not url.lower().startswith(("http://", "https://")) or not urlsplit(url).hostname:
         raise ValueError(f"give an http or https URL, or set {prefix}_URL to one; the Secret NAME-semel-{kind} has it")
+    split_url(url)  # This raises ValueError for a bad host or port.
     return Endpoint(url.rstrip("/"), token, bool(resource_of(token, kind)))
 
 

@@ -9,13 +9,13 @@ from typing import cast
 
 import httptools
 
+from semel.urls import Origin
 from semel_core.http.dial import describe
 from semel_core.http.errors import OutcomeUnknown
 from semel_core.http.headers import LAST_CHUNK, MAX_HEAD_BYTES, Header, ReceivedHeaders, encode_chunk
 from semel_core.http.repair import Repairer
 from semel_core.http.response import Response
 from semel_core.http.sockets import has_unread_input
-from semel_core.http.urls import Origin
 
 # Reading pauses once this much of a body waits for its reader, so a slow reader costs little memory.
 BODY_HIGH_WATER_BYTES = 64 * 1024

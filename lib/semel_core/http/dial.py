@@ -11,8 +11,8 @@ from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, TypeVar
 
+from semel.urls import Origin
 from semel_core.http.errors import NotSent
-from semel_core.http.urls import Origin
 
 # The look-up and each address's handshakes get this long, which allows for three lost packets or one dead DNS server.
 STEP_SECONDS = 10.0

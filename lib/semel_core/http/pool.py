@@ -7,6 +7,7 @@ import time
 from collections import deque
 from collections.abc import AsyncIterable, Callable
 
+from semel.urls import Origin
 from semel_core.http.connection import Connection, OnInterim
 from semel_core.http.dial import dial
 from semel_core.http.errors import InvalidRequest, NotSent
@@ -14,7 +15,6 @@ from semel_core.http.headers import LAST_CHUNK, Header, encode_chunk, encode_hea
 from semel_core.http.response import Response
 from semel_core.http.reuse import ReusePause
 from semel_core.http.sockets import close_and_free_port
-from semel_core.http.urls import Origin
 
 # Connections beyond `max_idle` stay this long, so that the gap between two bursts does not close them.
 SPARE_SECONDS = 1.0
