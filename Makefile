@@ -25,7 +25,7 @@ demo: .venv/.runtime redis ## Watch Semel protect a small shop
 test: .venv/.dev redis ## Run the tests
 	$(BIN)/python -m pytest -n 3
 
-test-install: .venv/.dev redis ## Run the demo from a wheel and from a git URL, each in a new environment
+test-install: .venv/.dev redis ## Install the client alone, and the whole from a wheel and a git URL, and use each
 	$(BIN)/python -m pytest -n 2 tests/cli/installs.py
 
 test-upgrade: .venv/.dev redis ## Upgrade from the released version, and run the two side by side
