@@ -1,4 +1,7 @@
-"""What an installation needs and a chart cannot make the same way twice: keys, a password and a certificate."""
+"""Creates the root key, Redis's password and the injector's certificate.
+
+The chart cannot make them, because it would generate different values each time it is rendered.
+"""
 
 import base64
 import secrets
@@ -25,12 +28,12 @@ class Bootstrap:
         self._last_seen: dict[str, dict[str, str]] = {}
 
     async def anchor(self) -> Json:
-        """A reference to the owner of whatever must go with an uninstall."""
+        """Return an owner reference to the chart's ConfigMap, so that an uninstall also deletes what it owns."""
         anchor = await self._require(objects.CONFIG_MAP, names.ANCHOR)
         return {"apiVersion": "v1", "kind": "ConfigMap", "name": names.ANCHOR, "uid": anchor["metadata"]["uid"]}
 
     async def root_key(self, existing: str | None) -> str:
-        """The key that signs."""
+        """Return the first of the root keys, which is the one that signs tokens."""
         if existing:
             secret = objects.read_stored(await self._require(objects.SECRET, existing))
         else:
@@ -51,7 +54,7 @@ class Bootstrap:
         wanted = Wanted(objects.SECRET, self._namespace, names.WEBHOOK_SECRET, anchor, values)
         if current and not current.is_ours:
             raise NameTaken(wanted)
-        # First, so that no injector serves a certificate that is not trusted yet.
+        # The bundle is published first, so that no injector serves a certificate that is not trusted yet.
         await self._trust(values[BUNDLE_FIELD])
         await write(self._kube, wanted, current)
 
@@ -75,7 +78,11 @@ class Bootstrap:
             await self._kube.patch(objects.WEBHOOK, None, names.INJECTOR, patch)
 
     async def _random_secret(self, name: str, field: str) -> Stored:
-        """It has no owner, since Redis's data outlives an uninstall. One deleted by mistake comes back as it was."""
+        """Return a Secret with a random value, and create it if it is missing.
+
+        It has no owner, because Redis's data outlives an uninstall. If it is deleted by mistake, it is restored with
+        the value that was last read.
+        """
         body = await self._kube.get(objects.SECRET, self._namespace, name)
         if body is None:
             data = self._last_seen.get(name) or encoded({field: secrets.token_hex(RANDOM_BYTES)})

@@ -1,4 +1,4 @@
-"""Calls to the Kubernetes API, as plain JSON: the client's models would cost more than the rest of the operator."""
+"""Calls the Kubernetes API with plain JSON. The client's models would cost more than the rest of the operator."""
 
 import asyncio
 from collections.abc import AsyncIterator
@@ -12,8 +12,9 @@ from semel.errors import SemelError
 from semel_operator import metrics
 from semel_operator.reconcile.objects import Json, Kind
 
-REQUEST_SECONDS = 30  # for a page of a list from a busy API server
-PAGE_OBJECTS = 250  # bounds what is in memory before it is cut down to what the operator needs
+REQUEST_SECONDS = 30  # This is long enough for a page of a list from a busy API server.
+# This bounds how many whole objects are in memory before they are cut down to what the operator needs.
+PAGE_OBJECTS = 250
 
 
 class KubeError(SemelError):
@@ -30,7 +31,7 @@ def log_in() -> None:
 
 
 class Kube:
-    """A lane of its own to the API server, so that urgent calls never queue behind bulk ones."""
+    """A client with its own connections and threads, so that urgent calls never queue behind another job's."""
 
     def __init__(self, parallel_calls: int) -> None:
         settings = client.Configuration.get_default_copy()
@@ -63,7 +64,7 @@ class Kube:
         return await self._call("POST", kind.path(namespace), body)
 
     async def patch(self, kind: Kind, namespace: str | None, name: str, changes: Json) -> Json:
-        """A JSON merge patch. `name` may end in a subresource."""
+        """Apply a JSON merge patch. `name` may end in a subresource."""
         return await self._call("PATCH", kind.path(namespace, name), changes)
 
     async def _call(self, method: str, path: str, body: Json | None = None, query: Json | None = None) -> Json:

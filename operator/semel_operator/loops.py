@@ -1,4 +1,4 @@
-"""How the operator's jobs wait and try again."""
+"""Runs the operator's jobs in loops, and retries their failures with exponential backoff."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -12,7 +12,7 @@ from semel_operator import metrics
 log = structlog.get_logger()
 
 FIRST_RETRY_SECONDS = 0.5
-MAX_RETRY_SECONDS = 15.0  # how long a cause that was mended may go unnoticed
+MAX_RETRY_SECONDS = 15.0  # This bounds how long a fix can go unnoticed.
 
 
 def longer(pause: float) -> float:

@@ -1,4 +1,4 @@
-"""Starts the operator's jobs. Each has its own lane to the API server, and tries again by itself."""
+"""Starts the operator's jobs. They use separate clients of the API server, and each retries its own failures."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -22,9 +22,10 @@ from semel_operator.reconcile.watch import watch
 
 CHORE_CALLS = 2
 TOUCH_CALLS = 8
-BOOTSTRAP_SECONDS = 15.0  # how soon a new root key or a lost caBundle is noticed
-RESYNC_SECONDS = 120.0  # how soon something that the watch missed is
-FIRST_RESYNC_SECONDS = 2.0  # sooner at first: a deletion between the first load and the watch's start has no event
+BOOTSTRAP_SECONDS = 15.0  # A new root key or a lost caBundle is noticed within this time.
+RESYNC_SECONDS = 120.0  # A change that the watch missed is noticed within this time.
+# The first resyncs come sooner, because a deletion between the first load and the start of the watch has no event.
+FIRST_RESYNC_SECONDS = 2.0
 
 Result = TypeVar("Result")
 
@@ -76,7 +77,7 @@ async def run(
     async def operate() -> None:
         nonlocal reconciler
         home = await _until_done("bootstrap", installation)
-        # Without kept connections, each call finds a pod that is alive.
+        # Keep-alive is off, so that no call reuses a connection to a pod that is gone.
         http = httpx.AsyncClient(
             timeout=READ_SECONDS, trust_env=False, limits=httpx.Limits(max_keepalive_connections=0)
         )

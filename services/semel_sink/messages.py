@@ -11,9 +11,10 @@ from semel_core.api.asgi import Header
 from semel_core.store.queues import Row
 
 ID_BYTES = 16
-# To the store 0 is no time at all, and a time far past the year 4000 spoils the batch that carries it.
+# Times are clamped to this range. The store reads 0 as "not given", and a time far past the year 4000 would make the
+# whole batch invalid.
 EARLIEST_MS, LATEST_MS = 1, 2**46
-# The payload cannot be understood without these, so a message's own take the place of the spec's.
+# The payload cannot be decoded without these headers, so a message's own values replace those in the spec.
 PAYLOAD_HEADERS = (b"content-encoding", b"content-language")
 _FORMAT_2 = b"\x02"
 
@@ -24,22 +25,23 @@ class NewerFormat(SemelError):
 
 
 class Envelope(msgspec.Struct, array_like=True, gc=False):
-    """Stored as a MessagePack array: a new field goes at the end, with a default.
+    """A message's payload and the headers that are sent with it.
 
-    A replica passes over the fields that it does not know. Where that would mislabel the payload, the array follows a
-    byte with a format's number, which makes older replicas refuse it. Format 2 may have PAYLOAD_HEADERS.
+    It is stored as a MessagePack array, so a new field goes at the end and needs a default. A replica ignores the
+    fields that it does not know. Where ignoring one would mislabel the payload, a byte with a format number comes
+    before the array, which makes older replicas refuse the message. Format 2 marks an envelope with PAYLOAD_HEADERS.
     """
 
     payload: bytes
     content_type: bytes = b""
     traceparent: bytes = b""
-    headers: tuple[Header, ...] = ()  # the others that go out with it, with names in lower case
+    headers: tuple[Header, ...] = ()  # These are all other headers, with their names in lower case.
 
 
 class Submission(msgspec.Struct, gc=False):
     """A message as its producer gave it."""
 
-    envelope: Envelope | None  # None for a null payload
+    envelope: Envelope | None  # It is None for a null payload.
     producer_id: str | None
     ordering_key: str | None
     first_sent_at: datetime | None
@@ -50,7 +52,7 @@ _decode = msgspec.msgpack.Decoder(Envelope).decode
 
 
 def encode_envelope(envelope: Envelope) -> bytes:
-    if not envelope.headers:  # most have none, and take no byte to say so
+    if not envelope.headers:  # Most messages have no other headers, and leaving the field out saves a byte.
         return _encode((envelope.payload, envelope.content_type, envelope.traceparent))
     if any(name in PAYLOAD_HEADERS for name, _ in envelope.headers):
         return _FORMAT_2 + _encode(envelope)
@@ -65,7 +67,7 @@ def open_envelope(stored: bytes) -> Envelope:
 
 
 def message_id(sink: str, producer_id: str) -> bytes:
-    """Receivers deduplicate by this, and catalogs store it: it must never change."""
+    """Derive a message's id. Receivers deduplicate by it and catalogs store it, so the formula must never change."""
     return hashlib.sha256(f"semel.message.1\n{sink}\n{producer_id}".encode()).digest()[:ID_BYTES]
 
 

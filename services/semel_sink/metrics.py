@@ -28,14 +28,16 @@ _GAUGES = (BROKEN, LAG, BACKLOG_MESSAGES, BACKLOG_BYTES, DEAD_LETTERS, STOPPED, 
 class SinkMetrics:
     def __init__(self, namespace: str, name: str) -> None:
         self._labels = {"namespace": namespace, "sink": name}
-        self.responses: dict[int, int] = defaultdict(int)  # by status, since they were last shown
+        # Responses are counted here by status, and `record_responses` moves the counts to Prometheus.
+        self.responses: dict[int, int] = defaultdict(int)
         self._counters: dict[int, Counter] = {}
         self._removed = False
         self.queue_was_empty = False
         self.attempt_failures = ATTEMPT_FAILURES.labels(**self._labels)
         self.broken = BROKEN.labels(**self._labels)
         self._queue_read = QUEUE_READ.labels(**self._labels)
-        self._queue_read.set_to_current_time()  # so that a replica that never reaches the store falls behind too
+        # Starting from now makes the gauge grow stale even if this replica never reaches the store.
+        self._queue_read.set_to_current_time()
 
     def record_config(self, config: SinkConfig) -> None:
         SUSPENDED.labels(**self._labels).set(config.suspended_by_owner)
@@ -46,7 +48,7 @@ class SinkMetrics:
             REFUSED.labels(**self._labels, code=code).inc()
 
     def record_responses(self) -> None:
-        if self._removed:  # a deleted sink's last attempts must not bring its series back
+        if self._removed:  # A deleted sink's last attempts must not bring its series back.
             return
         for status, count in self.responses.items():
             if status not in self._counters:

@@ -1,4 +1,4 @@
-"""Turns what Redis did not confirm into the results of the operations that it concerned."""
+"""Turns a Redis error into a Failure result for each operation that Redis did not confirm."""
 
 from prometheus_client import Counter
 

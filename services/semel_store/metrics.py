@@ -1,4 +1,4 @@
-"""Redis as this replica of the store sees it."""
+"""Metrics of Redis's health, as this replica of the store sees it."""
 
 from prometheus_client import Gauge
 

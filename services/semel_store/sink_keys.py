@@ -13,7 +13,7 @@ def sink_key(sink: str, part: str) -> str:
 
 @lru_cache(maxsize=4096)
 def queue_keys(sink: str) -> tuple[str, ...]:
-    """In the order that `queue.lua` expects."""
+    """Return a queue's keys, in the order that `queue.lua` expects."""
     return tuple(sink_key(sink, part) for part in QUEUE_PARTS)
 
 

@@ -33,8 +33,8 @@ class ApiServer(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.objects = {}
-        self.history = []  # (plural, before, after), whose length is the resource version
-        self.writes = []  # the operator's
+        self.history = []  # Each entry is (plural, before, after). The list's length is the resource version.
+        self.writes = []  # These are the operator's writes.
         self.news = threading.Condition()
         threading.Thread(target=self.serve_forever, daemon=True).start()
 

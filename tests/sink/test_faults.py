@@ -30,7 +30,7 @@ def stack(tmp_path_factory):
 
 @pytest.fixture(scope="module", autouse=True)
 def slow_delivery(service):
-    """Begun ahead of the other tests, in the service that they leave alone, so that they share the wait."""
+    """Started before the other tests, in a service that they do not use, so that its wait overlaps with theirs."""
     answer = threading.Event()
     with Receiver(Reply(after=answer)) as receiver:
         retry = {"attemptTimeout": "10m", "requestTimeout": "10m"}
@@ -73,7 +73,7 @@ def test_an_edit_reaches_a_failure_that_the_store_has_not_heard_of(stack, receiv
 
 def test_after_sigkill_of_each_part_every_accepted_message_is_delivered_under_its_first_key(stack, receiver, name):
     accepted, numbers, done = {}, itertools.count(), threading.Event()
-    # Room for the leases that each kill leaves behind, so that the load goes on while they run out.
+    # Leave room for the leases that each kill strands, so that the load goes on until they expire.
     sink = Sink(stack.service, name).save(url=receiver.url, maxInFlight=10_000, retry={"attemptTimeout": "1m"})
 
     def produce():

@@ -77,7 +77,7 @@ def test_the_client_and_the_command_send_an_encoding(new_sink, receiver, service
 
 
 class FirstEnvelope(msgspec.Struct, array_like=True):
-    """As replicas that know only format 1 read it."""
+    """The envelope as a replica that knows only format 1 reads it."""
 
     payload: bytes
     content_type: bytes = b""

@@ -18,7 +18,8 @@ from tests.support.receiver import Reply
 
 KEYS, MESSAGES_PER_KEY, MAX_IN_FLIGHT = 12, 15, 6
 FAST_MESSAGES = 2500
-# A request keeps its slot until it has been stamped. So few, stamped however late, fit in the pacing's margin.
+# A request stays in flight until the receiver has noted its time. However late that is, this few requests fit in the
+# rate limit's margin.
 FAST_IN_FLIGHT = 32
 
 
@@ -109,7 +110,7 @@ def test_order_and_limits_hold_through_failures_kills_and_edits(replicas, new_re
     slow_receiver.script(200)
     for sink in slow:
         sink.save(rateLimit=None)
-    slow[2].drained()  # nothing but the limit was holding them
+    slow[2].drained()  # Only the limit was keeping them back.
 
 
 def test_a_lease_that_comes_late_does_not_crowd_the_next(replicas, store, new_receiver, receiver, name, tmp_path):

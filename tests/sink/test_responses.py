@@ -22,7 +22,7 @@ AWKWARD = 'k3y+/="<é> &end=='
 
 @pytest.fixture(scope="module")
 def service(tmp_path_factory, store):
-    """One that logs everything, and whose peak memory no other test has raised."""
+    """A service that logs everything, and whose peak memory no other test has raised."""
     verbose = Service(tmp_path_factory.mktemp("responses"), store.url)
     verbose.server.command += ["--log-level", "debug"]
     with verbose:
@@ -112,7 +112,7 @@ def test_no_part_of_a_secret_is_kept_where_a_response_is_cut(new_sink, receiver)
 CHUNKED = b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n"
 SIZED = b"HTTP/1.1 %d X\r\nContent-Length: %d\r\n\r\n"
 ENDLESS = 2**40
-# The start, a piece that is repeated to so many MiB, and the attempt's error.
+# Each case has the start of a response, a piece that is repeated up to so many MiB, and the attempt's error.
 STREAMS = {
     "huge success": (SIZED % (200, 128 * MIB), b"x", 128, None),
     "huge binary failure": (SIZED % (500, 128 * MIB), b"\xff\0", 128, "answered 500"),

@@ -21,7 +21,7 @@ from semel_store.sink_keys import sink_key
 from tests.gateway.simulation import EPOCH_MS
 from tests.store.queue import DAY_MS, Queue, digest, row, undelivered
 
-SEEDS = (0, 1, 2, 23)  # odd ones begin with a wrong clock, and 23 seals a bucket while it is behind
+SEEDS = (0, 1, 2, 23)  # Odd seeds begin with a wrong clock, and 23 seals a bucket while the clock is behind.
 STEPS = 350
 WINDOWS_MS = (8000, 12_000, 20_000)
 SPAN_MS = bucket_span(max(WINDOWS_MS))
@@ -60,7 +60,7 @@ class Model:
         self.in_window = {name: at for name, at in self.in_window.items() if at > before}
 
     def right_verdicts(self, name, first_sent_at, recent):
-        """The name of the case, and the verdicts that it allows."""
+        """The name of the case, and the admissions that it allows."""
         if name in self.in_window:
             return "in the window", {Admission.DUPLICATE}
         if name in self.queued or name in self.dead:
@@ -83,7 +83,7 @@ class World:
         self.model = Model()
         self.window = WINDOWS_MS[0]
         self.first_sent = []  # by id; producers' clocks are right, and no restore makes them forget
-        self.errors = self.clock_fault() if seed % 2 else []  # of the clock, in the steps to come
+        self.errors = self.clock_fault() if seed % 2 else []  # These are the clock's errors in the steps to come.
         self.backup = None
         self.seen = Counter()
 

@@ -1,4 +1,4 @@
-"""Filters spare probes and change no verdict."""
+"""Bloom filters save lookups in Redis, and never change whether a message is admitted."""
 
 import asyncio
 import itertools
@@ -48,7 +48,7 @@ async def backend(redis):
 
 @pytest.fixture
 async def replica(backend, name):
-    """With one sealed bucket, whose messages have left the queue."""
+    """A replica whose catalog has one sealed bucket, the messages of which have left the queue."""
     replica = Replica(backend, f"default/{name}")
     await replica.publish(*SEALED)
     await replica.publish("opens the next bucket")

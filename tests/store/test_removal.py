@@ -191,8 +191,9 @@ class Model:
 
     def __init__(self, queue, raw, chance):
         self.queue, self.raw, self.chance = queue, raw, chance
-        self.rows, self.pending, self.dead = {}, {}, {}  # by name; the last two have sequences
-        self.leases = {}  # with their messages' names, those that have been cut short too
+        # All three are keyed by name. The values of the last two are sequences.
+        self.rows, self.pending, self.dead = {}, {}, {}
+        self.leases = {}  # Maps each lease to its message's name, even after it was cut short.
         self.live_leases = set()
         self.sequence = self.through = 0
 

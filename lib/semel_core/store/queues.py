@@ -1,6 +1,7 @@
-"""Operations on message queues and their catalogs.
+"""The store's operations on message queues and their catalogs.
 
-The sink writes and reads envelopes and progress. The store looks only at the format with which progress begins.
+Envelopes and progress belong to the sink. The store treats them as opaque bytes, apart from the format number with
+which progress begins. An explicit `tag` is the operation's name on the wire, which other releases rely on.
 """
 
 from enum import IntEnum
@@ -10,12 +11,13 @@ from msgspec import Meta, Struct
 
 from semel_core.store.wire import Count, Digest, Operation, R, Resource, Result
 
-MAX_SCRIPT_ROWS = 1000  # keeps a script to milliseconds, and far below the 8,000 values that Lua can unpack
-LEASE_MS = 10_000  # how long a dead replica's messages wait for another one
-NEWER_FORMAT_MS = 5000  # how long a message that cannot be read sleeps before it is offered to a replica again
+MAX_SCRIPT_ROWS = 1000  # This keeps a script to milliseconds, and far below the 8,000 values that Lua can unpack.
+LEASE_MS = 10_000  # A dead replica's messages wait this long before another replica can lease them.
+NEWER_FORMAT_MS = 5000  # An unreadable message sleeps this long before it is offered to a replica again.
 LEASE_TOKEN_BYTES = 8
 MESSAGE_HEADER_BYTES = 8
-BUCKETS_PER_WINDOW = 16  # more would forget ids closer to the end of the window, but each is a filter to ask
+# More buckets would expire ids closer to the end of the window, but each adds a Bloom filter to check.
+BUCKETS_PER_WINDOW = 16
 MIN_BUCKET_MS = 2000
 
 Rows = Meta(max_length=MAX_SCRIPT_ROWS)
@@ -31,9 +33,9 @@ class QueueOperation(Operation[R]):
 
 class Row(Fields):
     id: Digest
-    remember: bool  # whether the catalog takes part; a random id cannot come again
-    first_sent_at: Count  # 0 when the producer did not say
-    ordering_key: Annotated[bytes, Meta(max_length=16)]  # a digest, or empty
+    remember: bool  # Whether to deduplicate the id in the catalog. A random id cannot come again.
+    first_sent_at: Count  # It is 0 when the producer did not say.
+    ordering_key: Annotated[bytes, Meta(max_length=16)]  # It is a digest, or empty if there is no key.
     envelope: bytes
 
 
@@ -52,7 +54,7 @@ class Admission(IntEnum):
 
 class Published(Result):
     admissions: list[Admission]
-    sequences: list[int]  # 0 where the row is not in the queue
+    sequences: list[int]  # A sequence is 0 where the row is not in the queue.
 
 
 class Publish(QueueOperation[Published]):
@@ -64,27 +66,29 @@ class Publish(QueueOperation[Published]):
 
 
 class Settings(Struct, frozen=True):
-    """What the store enforces across replicas. The newest (created, generation) that it has been shown wins."""
+    """The limits that the store enforces across replicas. Those with the newest (created, generation) win."""
 
     created: Count
     generation: Count
-    digest: str  # of the spec: another one is an edit
+    digest: str  # This is a digest of the spec, so a different one means that the sink was edited.
     suspended: bool
     max_in_flight: Count
-    rate_interval_ms: float  # between attempts; 0 for no limit
+    rate_interval_ms: float  # This is the GCRA emission interval, or 0 for no rate limit.
     rate_burst: Count
-    probe_interval_ms: Count  # between attempts while the receiver is down
-    new_probe_interval_ms: Count  # how long retries may keep new messages from being probes
+    probe_interval_ms: Count  # While the circuit breaker is open, half-open probes are this far apart.
+    new_probe_interval_ms: Count  # Retries are preferred as probes, but a new message gets a turn this often.
 
 
 class Clock(Fields):
     now: int
-    paused_ms: int  # how long the sink has ever been stopped, suspended or held
-    epoch: int  # counts resumptions, each of which renews all budgets
-    resumed_at: int = 0  # when the last one was asked for
+    paused_ms: int  # This is the total time that the sink has been stopped, suspended or held by a Retry-After.
+    epoch: int  # It counts resumptions. Each one renews all retry budgets.
+    resumed_at: int = 0  # This is when the last resumption was asked for.
 
 
 class Fate(IntEnum):
+    """What the store is to do with a message that was not delivered."""
+
     SLEEP = 0
     DEAD_LETTER = 1
     STOP = 2
@@ -95,37 +99,40 @@ class Undelivered(Fields):
     fate: Fate
     due: Count
     epoch: Count
-    progress: bytes  # empty leaves it as it is
-    unreadable: bool = False  # its format is newer than the replica, which made no attempt
+    progress: bytes  # If this is empty, the stored progress stays as it is.
+    unreadable: bool = False  # The message's format is too new for the replica, which made no attempt.
 
 
 class LeaseReport(Struct, array_like=True):
-    """What a replica has to tell since its last exchange."""
+    """What has become of a replica's leases since its last settle-and-lease call."""
 
     delivered: Annotated[list[bytes], Rows] = []
     undelivered: Annotated[list[Undelivered], Rows] = []
     renew: Annotated[list[bytes], Rows] = []
-    hold_ms: Count = 0  # the receiver's Retry-After
-    outages: Count = 0  # messages whose first attempt found the receiver down
+    hold_ms: Count = 0  # This is the receiver's Retry-After, which pauses the whole sink.
+    outages: Count = 0  # This many first attempts found the receiver down. They count towards the circuit breaker.
 
 
 class Leased(Result):
     clock: Clock
-    leases: list[bytes]  # each begins with its message's id
+    leases: list[bytes]  # Each begins with its message's id.
     envelopes: list[bytes]
-    progress: list[bytes]  # each is empty if its message was never attempted or redriven; the last may be left out
-    lost: list[bytes]  # leases that could not be renewed
-    wake_in_ms: int  # when more may be leased; -1 if that is not a matter of time
+    # An entry is empty if its message was never attempted or redriven. Empty entries at the end may be left out.
+    progress: list[bytes]
+    lost: list[bytes]  # These leases could not be renewed.
+    wake_in_ms: int  # More may be leased after this long. It is -1 if waiting alone will not bring more.
     failing: bool
-    retime: bool  # sleeping retries still go by older settings
-    last_sequence: int = 0  # of the messages that had been published by then
-    from_ready: int = 0  # this many of the last messages have not been leased since they were published or redriven
+    retime: bool  # Some sleeping retries are still scheduled by older settings.
+    last_sequence: int = 0  # This is the last sequence that had been published when the call ran.
+    # This many messages at the end of the list have not been leased since they were published or redriven.
+    from_ready: int = 0
 
 
 class SettleAndLease(QueueOperation[Leased], tag="Exchange"):
     """Settle and renew leases, then take new ones. The last message may overshoot `max_bytes`."""
 
-    # Random. Sent again after a lost answer, it brings the same leases, which would otherwise be stranded.
+    # A random idempotency token. A call that is repeated after a lost reply gets the same leases, which would otherwise
+    # stay unused until they expire.
     token: Annotated[bytes, Meta(min_length=LEASE_TOKEN_BYTES, max_length=LEASE_TOKEN_BYTES)]
     settings: Settings
     report: LeaseReport
@@ -148,7 +155,7 @@ class Retimed(Fields):
 class SleeperPage(Result):
     clock: Clock
     sleepers: list[Sleeper]
-    bookmark: str  # empty when there is nothing left to do
+    bookmark: str  # It is empty when there is nothing left to do.
 
 
 class Retime(QueueOperation[SleeperPage]):
@@ -168,18 +175,21 @@ class Backlogs(Result):
 
 
 class FindBacklogs(Operation[Backlogs], tag="Survey"):
-    """Which of these sinks have unacknowledged messages: the cheapest way to look for work."""
+    """Find which of these sinks have unacknowledged messages. This is the cheapest way to look for work."""
 
     resources: list[Resource]
 
 
 def bucket_span(window_ms: int) -> int:
-    """How long a catalog's bucket stays open. It must be tidied at least this often to age at the true rate."""
+    """How long a catalog's bucket stays open.
+
+    ExpireDedupIds must run at least this often, or the catalog ages more slowly than real time.
+    """
     return max(window_ms // BUCKETS_PER_WINDOW, MIN_BUCKET_MS)
 
 
 class ExpireDedupIds(QueueOperation[Done], tag="Tidy"):
-    """Let the catalog age: seal its open bucket when due, and collect those behind the watermark."""
+    """Seal the catalog's open bucket when that is due, and delete the buckets that are behind the watermark."""
 
     window_ms: Count
 
@@ -192,14 +202,15 @@ class QueueStatus(Result):
     dead_letters: int
     acknowledged_through: int
     lag_ms: int
-    failing_id: bytes  # the oldest failing message, or empty
+    failing_id: bytes  # It names the oldest failing message, and is empty if there is none.
     failing_progress: bytes
     now: int = 0
-    held_until: int = 0  # by a Retry-After
+    held_until: int = 0  # A Retry-After pauses the sink until this time.
+    # Whether the circuit breaker is open.
     receiver_down: bool = False
     failing: int = 0
-    ready: int = 0  # messages that wait only for their turn
-    first_due: int = -1  # of the sleeping retries, if there are any
+    ready: int = 0  # This many messages wait only for their turn.
+    first_due: int = -1  # This is when the first sleeping retry is due, or -1 if there is none.
 
 
 class Inspect(QueueOperation[QueueStatus]):
@@ -207,16 +218,16 @@ class Inspect(QueueOperation[QueueStatus]):
 
 
 class Resume(QueueOperation[Done]):
-    """End a stop or a hold, renew all budgets and wake the sleeping retries."""
+    """End a stop or a Retry-After hold, renew all retry budgets and wake the sleeping retries."""
 
-    asked_at: Count = 0  # stays the same if the operation is repeated; 0 for now
+    asked_at: Count = 0  # It stays the same if the operation is repeated. 0 means now.
 
 
 class DeadLetter(Fields):
     id: bytes
     sequence: int
-    published_at: int  # 0 if the message is in a newer format
-    envelope: bytes  # then empty
+    published_at: int  # It is 0 if the message is in a newer format.
+    envelope: bytes  # It is empty if the message is in a newer format.
     progress: bytes
 
 
@@ -232,10 +243,10 @@ class ListDeadLetters(QueueOperation[DeadLetterPage]):
 
 class Redriven(Result):
     count: int
-    looked_at: int  # how many of the named ids
-    through_sequence: int  # to ask for the next page with; 0 when there is none
-    refused: int = 0  # letters in a newer format, which stay where they are
-    after_sequence: int = 0  # also for the next page, which starts behind the refused ones
+    looked_at: int  # This many of the named ids were looked at.
+    through_sequence: int  # Pass this to get the next page. It is 0 when there is none.
+    refused: int = 0  # This many are in a newer format, and remain dead letters.
+    after_sequence: int = 0  # Pass this too, so that the next page starts after the refused dead letters.
 
 
 class Redrive(QueueOperation[Redriven]):
@@ -243,7 +254,7 @@ class Redrive(QueueOperation[Redriven]):
 
     ids: Annotated[list[Digest], Rows]
     through_sequence: Count = 0
-    progress: bytes = b""  # takes the place of each letter's own
+    progress: bytes = b""  # It replaces each dead letter's own progress.
     after_sequence: Count = 0
 
 
@@ -251,16 +262,16 @@ class MessageState(IntEnum):
     READY = 0
     IN_FLIGHT = 1
     ASLEEP = 2
-    BEHIND = 3  # another with its ordering key
-    READY_OR_BEHIND = 4  # only a search of the backlog could tell
+    BEHIND = 3  # It waits behind another message with its ordering key.
+    READY_OR_BEHIND = 4  # Only a search of the whole backlog could tell which.
     DEAD = 5
 
 
 class StoredMessage(DeadLetter):
     place: MessageState
-    due: int  # if it is asleep
-    behind: bytes  # the id ahead of it, or empty
-    blocks: bool  # another waits behind it
+    due: int  # This is when the retry is due, if the message is asleep.
+    behind: bytes  # This is the id of the message that it waits behind, or empty.
+    blocks: bool  # Whether another message waits behind this one.
 
 
 class MessagePage(Result):
@@ -276,15 +287,15 @@ class ListMessages(QueueOperation[MessagePage]):
 
 
 class FindMessage(QueueOperation[MessagePage]):
-    """In the backlog or among the dead letters."""
+    """Find one message, in the backlog or among the dead letters."""
 
     id: Digest
 
 
 class Skipping(IntEnum):
     SEARCHING = 0
-    SET_ASIDE = 1  # by now or earlier
-    CUT_SHORT = 2  # set aside while it was leased
+    SET_ASIDE = 1  # It is a dead letter, by this operation or an earlier one.
+    CUT_SHORT = 2  # It was set aside while it was leased, so an attempt may still be running.
     NOT_FOUND = 3
 
 
@@ -294,10 +305,10 @@ class Skipped(Result):
 
 
 class Skip(QueueOperation[Skipped]):
-    """One step of setting messages aside as dead letters. Send those still searched for again, with the cursors."""
+    """One step of setting messages aside as dead letters. Repeat it with the cursors and the ids still SEARCHING."""
 
     ids: Annotated[list[Digest], Rows]
-    progress: bytes  # for those that have none
+    progress: bytes  # Messages that have no progress are given this one.
     cursors: tuple[Count, Count] = (0, 0)
 
 
@@ -308,7 +319,7 @@ class PurgePlan(Result):
 
 class PlanPurge(QueueOperation[PurgePlan]):
     backlog_too: bool
-    ids: Annotated[list[Digest], Rows]  # of dead letters; none for all
+    ids: Annotated[list[Digest], Rows]  # These name dead letters. An empty list means all of them.
 
 
 class Purged(Result):
@@ -326,8 +337,8 @@ class Purge(QueueOperation[Purged]):
 
 class Forgetting(IntEnum):
     GONE = 0
-    IN_USE = 1  # it has taken a message since the purge began, and stays
-    DRAINING = 2  # a replica has yet to notice that its lease is gone
+    IN_USE = 1  # The sink has accepted a message since the purge began, so its data stays.
+    DRAINING = 2  # A replica has yet to notice that its lease is gone.
     CATALOG_LEFT = 3
 
 

@@ -1,4 +1,4 @@
-"""The checks that span fields, in CEL: each model's `conflicts`, for the API server."""
+"""CEL rules that make the API server apply the same cross-field checks as each model's `conflicts`."""
 
 from semel_core.resources.fields import Model, cel, matches
 from semel_core.resources.policy import PolicySpec
@@ -9,7 +9,10 @@ Rule = dict[str, str]
 
 
 def no_name(headers: str, refused: str, advice: str) -> Rule:
-    """Refuses a map with a key, `name`, for which `refused` holds. CEL cannot point at a key, so the message does."""
+    """Make a rule that refuses a map if the expression `refused` is true for any key, which it calls `name`.
+
+    A CEL rule cannot point at a map's key, so the message names it.
+    """
     template = cel("'%s' " + advice.replace("%", "%%"))
     return {
         "rule": f"!{headers}.exists(name, {refused})",
@@ -63,7 +66,8 @@ def _ordered(shorter: str, longer: str) -> Rule:
     malformed, amounts, shown = [], [], []
     for field in fields:
         text = f"self.{field.alias}"
-        malformed.append(f"has({text}) && !{matches(text, f'^({DURATION})$')}")  # its own rule says so
+        # A malformed duration passes here, because the field's own rule reports it.
+        malformed.append(f"has({text}) && !{matches(text, f'^({DURATION})$')}")
         amounts.append(f"(has({text}) ? {duration_in_cel(text)} : {duration_constant(field.default)})")
         shown.append(f"has({text}) ? {text} : '{field.default} by default'")
     advice = f"must not exceed {fields[1].alias}"

@@ -27,14 +27,15 @@ def spec_schema(model: type[Model]) -> Schema:
 def _structural(source: Schema, definitions: Schema) -> Schema:
     own_description = source.get("description")
     source = resolved(source, definitions)
-    if own_description and source.get("title") == "SecretRef":  # each use must say which Secrets qualify
+    # Each field that refers to a Secret must say which Secrets qualify.
+    if own_description and source.get("title") == "SecretRef":
         source = source | {"description": f"{own_description} {definitions['SecretRef']['description']}"}
     schema = {"description": _description(source)} if "description" in source else {}
     result: Schema = schema | {keyword: source[keyword] for keyword in KEPT_AS_IS if keyword in source}
     rules = list(source.get(RULES, []))
     if "anyOf" in source:
         result["x-kubernetes-int-or-string"] = True
-    # A pattern's refusal only quotes the pattern, so it is left out where a rule with advice does the same work.
+    # The error for a pattern only quotes the pattern, so it is left out where a CEL rule with advice checks the same.
     elif "pattern" in source and not any(matches("self", source["pattern"]) in rule["rule"] for rule in rules):
         result["pattern"] = source["pattern"]
     if "items" in source:
@@ -50,7 +51,7 @@ def _structural(source: Schema, definitions: Schema) -> Schema:
 
 
 def resolved(source: Schema, definitions: Schema) -> Schema:
-    """Without references, or a choice of null: the API server drops a null field, as the models do."""
+    """Inline a `$ref` and drop the choice of null. The API server drops a null field, as the models do."""
     choices = [choice for choice in source.get("anyOf", []) if choice != {"type": "null"}]
     if len(choices) == 1:
         source = choices[0] | {keyword: value for keyword, value in source.items() if keyword != "anyOf"}

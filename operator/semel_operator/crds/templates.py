@@ -102,7 +102,7 @@ DYNAMIC_NOTE = "Dynamic: a change applies in place, with no restart."
 
 
 def _note(field: Schema, note: str) -> None:
-    """Notes a field and all below it, since `kubectl explain` may start at any of them."""
+    """Add a note to a field and to all below it, since `kubectl explain` may start at any of them."""
     for part in (field, field.get("items", {}), field.get("additionalProperties", {})):
         for child in part.get("properties", {}).values():
             _note(child, note)

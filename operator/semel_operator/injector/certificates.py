@@ -23,7 +23,8 @@ LIFETIME = timedelta(days=365)
 RENEW_BEFORE = timedelta(days=120)
 # The API server's clock may be behind the operator's.
 BACKDATE = timedelta(hours=1)
-# Earlier authorities in the bundle. One is enough but for renewals in quick succession, as after a damaged Secret.
+# The bundle keeps this many earlier authorities. One is enough unless renewals come in quick succession, as they do
+# after a Secret was damaged.
 MAX_EARLIER_AUTHORITIES = 4
 
 _PEM = serialization.Encoding.PEM
@@ -102,7 +103,8 @@ def _issue(host: str, now: datetime) -> tuple[x509.Certificate, x509.Certificate
 
     authority = draft(issuer, authority_key, is_authority=True).sign(authority_key, hashes.SHA256())
     certificate = (
-        draft(_name(names.INJECTOR), key, is_authority=False)  # the host may be too long for a common name
+        # The common name is not the host, which may be too long for that field.
+        draft(_name(names.INJECTOR), key, is_authority=False)
         .add_extension(x509.SubjectAlternativeName([x509.DNSName(host)]), critical=False)
         .add_extension(x509.ExtendedKeyUsage([ExtendedKeyUsageOID.SERVER_AUTH]), critical=False)
         .sign(authority_key, hashes.SHA256())

@@ -1,4 +1,4 @@
-"""What a labelled pod needs to get its gateway, as a JSON Patch, so that fields unknown to Semel survive."""
+"""Builds the JSON Patch that adds a gateway to a labelled pod. A patch keeps the fields that Semel does not know."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -21,16 +21,16 @@ CONFIG_PATH = "/etc/semel/policy"
 TOKEN_PATH = "/var/run/secrets/kubernetes.io/serviceaccount"
 TOKEN_FIELD = "SEMEL_STORE_TOKEN"
 USER_ID = 65532
-READABLE_BY_ALL = 0o444  # the files belong to root, and the pod's fsGroup is not Semel's to set
+READABLE_BY_ALL = 0o444  # The files belong to root, and Semel must not set the pod's fsGroup.
 
-# The app serves on while Services and ingresses learn that its pod is going.
+# The app keeps serving for this long, while Services and ingresses learn that its pod is terminating.
 PRE_STOP_SECONDS = 5
 # Below this, the sleep would take over a third of the time that the app and the gateway have to finish.
 MIN_GRACE_SECONDS = 3 * PRE_STOP_SECONDS
 DEFAULT_GRACE_SECONDS = 30
-# The app waits for the first success, so ask often, and allow a starved node three minutes.
+# The app starts only after this probe succeeds, so it runs often. A starved node gets three minutes.
 STARTUP_PROBE = {"periodSeconds": 1, "timeoutSeconds": 3, "failureThreshold": 180}
-# A kill turns requests under way into unknown outcomes, so only a minute of silence earns one.
+# A restart turns requests under way into unknown outcomes, so it happens only after a minute without an answer.
 LIVENESS_PROBE = {"periodSeconds": 10, "timeoutSeconds": 10, "failureThreshold": 6}
 DEFAULT_RESOURCES = {"requests": {"cpu": "50m", "memory": "64Mi"}, "limits": {"memory": "256Mi"}}
 
@@ -75,10 +75,11 @@ class _Port:
 
 
 def inject(pod: Json, *, image: str, store_url: str, sidecar: Sidecar) -> list[Json]:
-    """The patch, which is empty for a pod that has no label or has its gateway already. Raises Refusal."""
+    """Return the patch, which is empty if the pod has no label or has its gateway already. Raises CannotInject."""
     metadata, spec = pod.get("metadata") or {}, pod.get("spec") or {}
     policy = (metadata.get("labels") or {}).get(names.POLICY_LABEL)
-    if policy is None or not spec.get("containers"):  # the API server explains the latter
+    # The API server itself refuses a pod that has no containers, with a clear error.
+    if policy is None or not spec.get("containers"):
         return []
     if _is_injected(spec, policy):
         return []
@@ -93,7 +94,9 @@ def inject(pod: Json, *, image: str, store_url: str, sidecar: Sidecar) -> list[J
         added[names.APP_PORT_ANNOTATION] = str(app.number)
         patch += _hand_over(app, spec.get("terminationGracePeriodSeconds", DEFAULT_GRACE_SECONDS))
     patch.append(_add("/metadata/annotations", added))
-    # Last, so that it waits for no migration. But sidecars stop in reverse order, and it must outlive the app.
+    # The gateway is normally the last init container, so that it does not idle through a migration. If the app is
+    # itself a sidecar, the gateway goes before it: sidecars stop in reverse order, and the gateway must outlive the
+    # app.
     position = app.container_index if app and app.group == "initContainers" else "-"
     patch += _insert(spec, "initContainers", [_gateway(app, image, store_url, sidecar)], position)
     patch += _insert(spec, "volumes", _volumes(policy))
@@ -112,7 +115,7 @@ def _named(spec: Json, group: str, name: str) -> Json:
 
 
 def _tcp_ports(spec: Json) -> Iterator[_Port]:
-    """Of the containers that run beside the gateway."""
+    """Yield the TCP ports of the containers that run at the same time as the gateway."""
     for group in ("containers", "initContainers"):
         for container_index, container in enumerate(spec.get(group) or []):
             if group == "containers" or container.get("restartPolicy") == "Always":
@@ -145,7 +148,7 @@ def _check(spec: Json, policy: str, ports: list[_Port]) -> None:
 
 
 def _app_port(ports: list[_Port], wanted: str | None) -> _Port | None:
-    """None for a pod that serves nothing, such as most Jobs."""
+    """Choose the port for the gateway to take, or None for a pod that serves nothing, such as most Jobs."""
     declared = ", ".join(map(str, ports)) or "none"
     if wanted is not None:
         found = [port for port in ports if wanted.strip() in (port.name, str(port.number))]
@@ -170,7 +173,7 @@ def _app_port(ports: list[_Port], wanted: str | None) -> _Port | None:
 
 
 def _hand_over(app: _Port, grace_seconds: int) -> Iterator[Json]:
-    """The changes to the app's container: it gives up its port's name, and outlasts the Service's endpoint."""
+    """Patch the app's container to give its port's name to the gateway, and to keep serving as its pod ends."""
     path = f"/spec/{app.group}/{app.container_index}"
     yield _add(f"{path}/ports/{app.index}/name", APP_PORT_NAME)
     for field in _host_binding(app):
@@ -190,7 +193,7 @@ def _hand_over(app: _Port, grace_seconds: int) -> Iterator[Json]:
 
 
 def _host_binding(app: _Port) -> Json:
-    """It moves with the name, or the node's port would go around the gateway."""
+    """Return the fields that bind the port on the node. They move to the gateway, or that traffic would bypass it."""
     return {field: app.fields[field] for field in ("hostPort", "hostIP") if field in app.fields}
 
 
@@ -205,14 +208,15 @@ def _gateway(app: _Port | None, image: str, store_url: str, sidecar: Sidecar) ->
         "imagePullPolicy": sidecar.image_pull_policy,
         "restartPolicy": "Always",
         "command": ["semel", "serve", "gateway"],
-        # Flags, because they win over variables: a Service named "semel" gives every container a SEMEL_PORT.
+        # These are flags because flags override variables, and a Service named "semel" gives every container a
+        # SEMEL_PORT.
         "args": [
             f"--config={CONFIG_PATH}",
             f"--store={store_url}",
             f"--store-token-file={TOKEN_PATH}/{TOKEN_FIELD}",
             f"--upstream=http://pod:{app.number}" if app else "--upstream=http://pod",
-            "--upstream-host=$(POD_IP)",  # not loopback, which apps tend to trust
-            "--host=",  # every address of either family
+            "--upstream-host=$(POD_IP)",  # The app is not called on loopback, which apps tend to trust.
+            "--host=",  # An empty host listens on every IPv4 and IPv6 address.
             f"--port={names.GATEWAY_PORT}",
             f"--admin-port={names.GATEWAY_ADMIN_PORT}",
             f"--log-level={sidecar.log_level}",
@@ -240,7 +244,7 @@ def _gateway(app: _Port | None, image: str, store_url: str, sidecar: Sidecar) ->
 
 
 def _volumes(policy: str) -> list[Json]:
-    """Neither is optional: a pod whose policy does not exist yet waits for it."""
+    """Return the gateway's volumes. Neither is optional, so a pod whose policy does not exist yet waits for it."""
     source = names.policy_objects(policy)
     return [
         {"name": CONFIG_VOLUME, "configMap": {"name": source, "defaultMode": READABLE_BY_ALL}},

@@ -24,7 +24,7 @@ from semel_operator.reconcile.objects import Json
 
 log = structlog.get_logger()
 
-MAX_REVIEW_BYTES = 8 * 1024 * 1024  # the API server takes objects of 3 MiB, and a review may hold two
+MAX_REVIEW_BYTES = 8 * 1024 * 1024  # The API server takes objects of up to 3 MiB, and a review may contain two.
 BODY_BUDGET_BYTES = 4 * MAX_REVIEW_BYTES
 CERTIFICATE_RELOAD_SECONDS = 1.0
 
@@ -93,11 +93,15 @@ def _admit(request: _Request, patch_for: Callable[[Json], list[Json]]) -> Json:
     ADMISSIONS.labels("injected" if patch else "unchanged").inc()
     if not patch:
         return {"allowed": True}
-    return {"allowed": True, "patchType": "JSONPatch", "patch": msgspec.json.encode(patch)}  # bytes go as base64
+    # msgspec encodes bytes as base64, which is what the API server expects.
+    return {"allowed": True, "patchType": "JSONPatch", "patch": msgspec.json.encode(patch)}
 
 
 class _Certificate:
-    """Each handshake gets the last good pair. Loading into a live context would break it if the key did not fit."""
+    """Reloads the certificate and its key, and gives each handshake the last pair that was valid.
+
+    Each pair gets a new context, because loading a mismatched key into the live one would break it.
+    """
 
     def __init__(self, folder: Path) -> None:
         self._files = (folder / CERTIFICATE_FIELD, folder / KEY_FIELD)
@@ -128,7 +132,8 @@ class _Certificate:
             if contents == self._seen:
                 return
             context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
-            context.load_cert_chain(*self._files, password="")  # never prompt
+            # The empty password keeps OpenSSL from prompting for one.
+            context.load_cert_chain(*self._files, password="")
         except OSError as error:
             raise SemelError(f"cannot load {self._files[0]} with its key {self._files[1]}: {error}") from error
         self._seen, self._current = contents, context

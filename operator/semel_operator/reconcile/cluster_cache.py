@@ -1,4 +1,4 @@
-"""What the operator knows of the cluster. An event only marks an object, which is then read afresh."""
+"""The operator's cache of cluster objects. A watch event only marks an object as dirty, and it is then read afresh."""
 
 import asyncio
 from collections.abc import Callable, Iterator
@@ -13,7 +13,7 @@ from semel_operator.kube import Kube
 from semel_operator.reconcile import objects
 from semel_operator.reconcile.objects import Json, Kind, Named
 
-MAX_SINGLE_READS = 24  # beyond this, one list is cheaper
+MAX_SINGLE_READS = 24  # For more objects than this, one list call is cheaper.
 
 Item = TypeVar("Item", bound=Named)
 
@@ -27,7 +27,8 @@ class Table(Generic[Item]):
         self.items: dict[str, Item] = {}
         self._read = read
         self._marked = marked
-        self._marks: dict[str, Item | None] = {}  # what was heard of each, which may be no news
+        # Each marked object's last reported state, which may equal the cached one.
+        self._marks: dict[str, Item | None] = {}
         self._writing: set[str] = set()
 
     def hear(self, body: Json, deleted: bool) -> None:
@@ -37,7 +38,7 @@ class Table(Generic[Item]):
         self.items = await self._list(kube)
 
     async def resync(self, kube: Kube) -> None:
-        """Mark whatever differs: a watch misses deletions while it is away."""
+        """List the objects and mark those that differ, since a watch misses deletions while it is disconnected."""
         listed = await self._list(kube)
         for key in listed.keys() | self.items.keys():
             if key not in self._marks:
@@ -61,7 +62,10 @@ class Table(Generic[Item]):
 
     @contextmanager
     def writing(self, key: str) -> Iterator[None]:
-        """The event of the operator's own write may come before its answer, and is not worth a read."""
+        """Defer an object's events while the operator writes it.
+
+        The event for that write may arrive before the write's response, and would cause a needless read.
+        """
         self._writing.add(key)
         try:
             yield
@@ -71,7 +75,8 @@ class Table(Generic[Item]):
                 self._mark(key, self._marks.pop(key))
 
     def _mark(self, key: str, heard: Item | None) -> None:
-        # Kept even when it looks like no news: a read or a write under way may be about to change that.
+        # The mark is kept even if it equals the cached object, which a read or a write under way may be about to
+        # change.
         self._marks[key] = heard
         if heard != self.items.get(key):
             self._marked.set()
@@ -83,7 +88,7 @@ class Table(Generic[Item]):
     async def _fetch(self, kube: Kube, keys: list[str]) -> dict[str, Item]:
         if len(keys) > MAX_SINGLE_READS:
             return await self._list(kube)
-        # Lists of one, so that the selector applies: an unlabelled Secret is never read.
+        # Each object is read with a list call, so that the label selector applies and no unlabelled Secret is read.
         pages = await asyncio.gather(*(self._list(kube, *key.split("/")) for key in keys))
         return {key: item for page in pages for key, item in page.items()}
 
@@ -117,7 +122,7 @@ class ClusterCache:
             await table.load(kube)
 
     async def refresh(self, kube: Kube) -> int:
-        """Returns how many sinks were marked."""
+        """Read all marked objects again, and return how many of them were sinks."""
         async with task_group() as tasks:
             counts = {table.kind: tasks.create_task(table.refresh(kube)) for table in self.tables}
         if any(table.has_news for table in self.tables):

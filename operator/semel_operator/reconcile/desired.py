@@ -1,7 +1,8 @@
-"""Decides what config each resource runs with, and which objects hold it. No I/O.
+"""Decides what config each resource runs with, and which objects contain it. No I/O.
 
-A sink whose Secret cannot be used is held: it is suspended and has no credentials, so it accepts messages and sends
-none. One whose edit is invalid or does not fit keeps the spec that it last ran with.
+A sink whose Secret cannot be used is suspended and rendered without credentials, so it accepts messages and sends none.
+Its Delivering condition then has the reason `Held`. A sink whose edit is invalid or does not fit keeps the spec that it
+last ran with.
 """
 
 import base64
@@ -20,8 +21,10 @@ from semel_operator import names
 from semel_operator.reconcile import objects
 from semel_operator.reconcile.objects import Json, Kind, Resource, Stored
 
-MAX_OBJECT_BYTES = 2**20 - 2**10  # Kubernetes' limit on a ConfigMap or a Secret, less the index's frame
-MAX_REASON_CHARACTERS = 300  # of why a sink is held, which goes into that ConfigMap too
+# This is Kubernetes' limit on a ConfigMap or a Secret, less room for the fixed part of the sink index.
+MAX_OBJECT_BYTES = 2**20 - 2**10
+# The reason why a Secret is unusable goes into the shared ConfigMap too, so it is cut to this length.
+MAX_REASON_CHARACTERS = 300
 HELD = {"suspend": True, "secret_headers": {}, "signing": None, "oauth2": None, "tls": None}
 
 
@@ -39,7 +42,7 @@ class Version(NamedTuple):
     static_digest: str
 
     def is_edit(self, other: "Version") -> bool:
-        """The static part aside, which a gateway reads only when it starts."""
+        """Whether both come from the same edit. The static digest is ignored, since a gateway keeps its first one."""
         return self[:-1] == other[:-1]
 
 
@@ -69,7 +72,7 @@ class Wanted:
 
 
 def plan_policy(resource: Resource) -> Plan:
-    """An invalid policy has no files, so its ConfigMap is left as it is."""
+    """Plan a policy's config. An invalid policy gets no files, so its ConfigMap is left as it is."""
     try:
         policy = validate(IdempotencyPolicy, _manifest(resource))
     except InvalidResource as error:
@@ -87,7 +90,10 @@ class SinkPlanner:
         self._rendered: dict[str, tuple[list[Stored], Plan]] = {}
 
     def plan(self, sinks: Iterable[Resource], secrets: Iterable[Stored], written: Files) -> dict[str, Plan]:
-        """`written` is what the shared ConfigMap and Secret hold now. No sink loses its room there to another."""
+        """Plan every sink's config.
+
+        `written` is what the shared ConfigMap and Secret contain now. No sink loses the room it has there to another.
+        """
         usable: dict[str, list[Stored]] = {}
         for secret in secrets:
             if secret.labels.get(SINK_SECRET_LABEL) == "true":
@@ -179,7 +185,7 @@ def _fall_back(refused: Plan, secrets: list[Stored], written: Files, room: list[
     if not (sink := _last_written(refused.resource, written)):
         return Plan(refused.resource, problem=problem)
     plan = _plan_sink(refused.resource, sink, secrets)
-    if not _fits(plan, room):  # its Secrets have grown
+    if not _fits(plan, room):  # The old spec no longer fits, because its Secrets have grown.
         plan = _plan_sink(refused.resource, _held(sink), [])
     meanwhile = f" Generation {sink.metadata.generation} stays in force"
     meanwhile += ", suspended." if plan.version and plan.version.suspended else "."
@@ -187,7 +193,10 @@ def _fall_back(refused: Plan, secrets: list[Stored], written: Files, room: list[
 
 
 def _last_written(resource: Resource, written: Files) -> HttpSink | None:
-    """Read back from the config, so that it outlasts the operator. Its Secrets are looked up afresh."""
+    """Read the spec that a sink last ran with from its config files, which survive a restart of the operator.
+
+    The caller looks its Secrets up afresh.
+    """
     try:
         static, dynamic = (
             json.loads(written[render.sink_file(resource.key, part)]) for part in (STATIC_FILE, DYNAMIC_FILE)
@@ -244,4 +253,4 @@ def _fits(plan: Plan, room: list[int]) -> bool:
 
 
 def _size(name: str, text: str) -> int:
-    return len(name) + len(text)  # rendered files are ASCII
+    return len(name) + len(text)  # Rendered files are ASCII, so characters are bytes.

@@ -1,4 +1,4 @@
-"""Kubernetes objects, cut down to what the operator decides by: two are equal unless that has changed. No I/O."""
+"""Kubernetes objects, cut down to the fields that the operator uses, so that other changes compare equal. No I/O."""
 
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -54,7 +54,8 @@ class Resource(Named):
     generation: int
     created_at: str
     spec: Any
-    status: Json = field(compare=False)  # as it was when read; the operator's own writes are no news
+    # The status is left out of comparisons, so that the operator's own writes do not count as changes.
+    status: Json = field(compare=False)
 
     @property
     def reference(self) -> Json:
@@ -77,11 +78,12 @@ class Stored(Named):
 @dataclass(frozen=True)
 class Pod(Named):
     labels: dict[str, str]
-    address: str  # empty unless the pod is running
-    restarts: int  # of the gateway, which then reads its static config again
+    address: str  # It is empty unless the pod is running.
+    restarts: int  # It counts the gateway's restarts, at each of which it reads its static config again.
     has_gateway: bool
     gateway_port_name: str
-    app_ports: frozenset[int | str]  # the number and the names by which a Service reaches the app itself
+    # A Service that targets this number or one of these names reaches the app directly.
+    app_ports: frozenset[int | str]
 
     @property
     def policy(self) -> str:
@@ -91,7 +93,7 @@ class Pod(Named):
 @dataclass(frozen=True)
 class Service(Named):
     selector: dict[str, str]
-    target_ports: dict[int, int | str]  # by the Service's TCP port
+    target_ports: dict[int, int | str]  # Maps each of the Service's TCP ports to its targetPort.
 
 
 def key_of(body: Json) -> str:
@@ -112,7 +114,7 @@ def read_stored(body: Json) -> Stored:
 
 
 def read_pod(body: Json) -> Pod | None:
-    """None for a pod that has ended or is ending."""
+    """Cut a pod down, or return None if it has ended or is terminating."""
     metadata, spec, status = body["metadata"], body["spec"], body.get("status", {})
     if metadata.get("deletionTimestamp") or status.get("phase") in ("Succeeded", "Failed"):
         return None
@@ -139,7 +141,7 @@ def is_ready(pod: Json) -> bool:
 
 
 def read_service(body: Json) -> Service | None:
-    """None for a Service that selects no pods."""
+    """Cut a Service down, or return None if it selects no pods."""
     spec = body["spec"]
     if not spec.get("selector") or spec.get("type") == "ExternalName":
         return None

@@ -10,14 +10,17 @@ from semel.errors import SemelError
 from semel_operator import names
 from semel_operator.reconcile.cluster_cache import Table
 
-WATCH_SECONDS = 300  # then it is opened again, so that one which died in silence does not last
+WATCH_SECONDS = 300  # A watch is reopened after this long, in case it has died silently.
 WATCH_SLACK_SECONDS = 30
 CONNECT_SECONDS = 10
 LIST_PAGE_OBJECTS = 250
 
 
 async def watch(tables: list[Table[Any]]) -> None:
-    """Runs until cancelled. kopf gets a thread: on the main one it takes over the signals and the loop's tasks."""
+    """Watch until cancelled.
+
+    kopf runs in its own thread, because on the main one it would take over the signals and the loop's tasks.
+    """
     registry, settings, stop = kopf.OperatorRegistry(), _settings(), threading.Event()
     kopf.on.login(registry=registry)(_log_in)
     for table in tables:
@@ -27,7 +30,7 @@ async def watch(tables: list[Table[Any]]) -> None:
         try:
             await kopf.operator(registry=registry, settings=settings, standalone=True, clusterwide=True, stop_flag=stop)
         finally:
-            stop.set()  # frees the thread in which kopf waits for it
+            stop.set()  # This frees the thread in which kopf waits for the flag.
 
     try:
         await asyncio.to_thread(lambda: asyncio.run(operate()))
@@ -38,7 +41,8 @@ async def watch(tables: list[Table[Any]]) -> None:
 
 def _settings() -> kopf.OperatorSettings:
     settings = kopf.OperatorSettings()
-    settings.persistence.finalizer = f"{names.GROUP}/unused"  # under its default name, kopf strips other operators'
+    # With the default name, kopf would remove the finalizers of other kopf operators.
+    settings.persistence.finalizer = f"{names.GROUP}/unused"
     settings.posting.enabled = False
     settings.scanning.disabled = True
     settings.watching.server_timeout = WATCH_SECONDS
@@ -59,5 +63,5 @@ def _subscribe(table: Table[Any], registry: kopf.OperatorRegistry, settings: kop
 
 
 def _log_in(**given: Any) -> kopf.ConnectionInfo | None:
-    """kopf calls it again after a 401, which is how a renewed token gets read."""
+    """Give kopf its credentials. It calls this again after a 401, which is how a renewed token gets read."""
     return kopf.login_with_kubeconfig(**given) or kopf.login_with_service_account(**given)

@@ -65,7 +65,7 @@ async def write(kube: Kube, wanted: Wanted, current: Stored | None) -> Stored:
 
 
 class Writer:
-    """An object that cannot be written is tried again later, by itself, and holds up no other."""
+    """Writes objects. One whose write fails is retried with a backoff of its own, and delays no other."""
 
     def __init__(self, kube: Kube, view: ClusterCache) -> None:
         self._kube = kube
@@ -89,7 +89,7 @@ class Writer:
         return ConfigError(PROPAGATING, f"The {wanted.kind.name} {wanted.name} is being written.")
 
     async def keep(self, wanted: Wanted) -> bool:
-        """Returns whether it wrote."""
+        """Write the object if it differs and is not in backoff. Returns whether it was written."""
         if not self.is_due(wanted):
             return False
         table, place = self._tables[wanted.kind], (wanted.kind, wanted.key)
@@ -108,7 +108,7 @@ class Writer:
         return True
 
     def next_retry(self, all_wanted: Iterable[Wanted]) -> float | None:
-        """The seconds until one of these is due again. Setbacks of any others are forgotten."""
+        """Return the seconds until one of these is due for a retry, and forget the failures of all other objects."""
         if self._setbacks:
             unwritten = {(wanted.kind, wanted.key) for wanted in all_wanted if not self.is_written(wanted)}
             self._setbacks = {place: setback for place, setback in self._setbacks.items() if place in unwritten}

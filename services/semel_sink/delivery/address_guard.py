@@ -1,16 +1,17 @@
-"""Which addresses a sink may dial. No I/O."""
+"""Decides which IP addresses a sink may connect to, as a defence against server-side request forgery. No I/O."""
 
 from dataclasses import dataclass
 from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 
-# Metadata services outside the link-local ranges: Alibaba, Azure, Oracle, then AWS, Google and Oracle over IPv6.
+# These cloud metadata services lie outside the link-local ranges. The IPv4 ones are those of Alibaba, Azure and Oracle,
+# and the IPv6 ones those of AWS, Google and Oracle.
 METADATA = tuple(
     map(
         ip_network, ("100.100.100.200", "168.63.129.16", "192.0.0.192", "fd00:ec2::/32", "fd20:ce::254", "fd00:c1::/64")
     )
 )
 THIS_HOST = ip_network("0.0.0.0/8")
-EMBEDS_IPV4 = (ip_network("::ffff:0:0/96"), ip_network("64:ff9b::/96"))  # mapped, and NAT64
+EMBEDS_IPV4 = (ip_network("::ffff:0:0/96"), ip_network("64:ff9b::/96"))  # IPv4-mapped addresses and NAT64
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,7 @@ class AddressGuard:
 
 
 def _destination(address: IPv4Address | IPv6Address) -> IPv4Address | IPv6Address:
-    """An IPv6 address that stands for an IPv4 one is judged as that."""
+    """Return the IPv4 address that an IPv6 address embeds, if any, so that the same rules apply to it."""
     if isinstance(address, IPv4Address):
         return address
     if any(address in network for network in EMBEDS_IPV4):

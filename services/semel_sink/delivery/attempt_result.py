@@ -1,4 +1,4 @@
-"""What an attempt came to, and what a receiver's answer means. No I/O."""
+"""The result of a delivery attempt, and how a receiver's response is interpreted. No I/O."""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -12,20 +12,20 @@ RETRY_AFTER_STATUSES = (429, 503)
 ALWAYS_REPLAYED_REDIRECTS = (
     307,
     308,
-)  # a gateway replays these to a redrive too, since the request may have run where they lead
-# The codes with which a Semel gateway says that this key and this very request have run, and what they came to.
+)  # A gateway replays these even to a redrive, because the request may have run at their Location.
+# With these codes a Semel gateway says that this same request has already run under this key, and with what status.
 ALREADY_RAN_CODES = ("caller-changed", "response-not-stored")
 
 
 class Meaning(Enum):
     DELIVERED = auto()
     FAILED = auto()
-    STILL_RUNNING = auto()  # an earlier attempt is still at work in the receiver
-    FINAL = auto()  # no retry can change the answer
+    STILL_RUNNING = auto()  # The receiver is still working on an earlier attempt.
+    FINAL = auto()  # No retry can change the answer.
 
 
 class Obstacle(Enum):
-    """What a Semel gateway holds under the message's key. Each value tells a person the way out."""
+    """Why a receiver's Semel gateway will not run the message. Each value tells a person how to recover."""
 
     STORED_FAILURE = (
         "The receiver's gateway has stored this failure. To run the request once more: "
@@ -63,14 +63,16 @@ class Obstacle(Enum):
 class AttemptResult:
     meaning: Meaning
     error: str = ""
-    status: int = 0  # 0 when no response came
+    status: int = 0  # It is 0 when no response came.
     body: bytes = b""
+    # The receiver's Retry-After, which pauses the whole sink.
     hold_seconds: float = 0
     redirects: int = 0
-    obstacle: Obstacle | None = None  # of a final answer
+    obstacle: Obstacle | None = None  # Only a FINAL result has one.
 
     @property
     def suggests_outage(self) -> bool:
+        """Whether the failure counts towards the circuit breaker. A 3xx or 4xx shows that the receiver is up."""
         return self.meaning is Meaning.FAILED and not 300 <= self.status < 500
 
 
@@ -90,7 +92,7 @@ def is_success(status: int) -> bool:
 def interpret(
     status: int, headers: dict[bytes, bytes], body: bytes, now: datetime, sent_before: bool = True
 ) -> AttemptResult:
-    """The meaning of a response that is not a 2xx. `sent_before` is false if the sink cannot have sent this key yet."""
+    """Interpret a response that is not a 2xx. `sent_before` is false if the sink cannot have sent this key yet."""
     error = f"the receiver answered {status}"
     if headers.get(b"idempotent-replayed") == b"true":
         return AttemptResult(

@@ -1,4 +1,4 @@
-"""What a sink makes of its Secrets: headers, signatures and TLS contexts."""
+"""Turns a sink's Secrets into headers, signatures and TLS contexts."""
 
 import base64
 import ssl
@@ -14,7 +14,7 @@ from semel_core.resources.sink import SecretRef
 
 
 class Credentials:
-    """Raises SemelError, which names the Secret and never its value, if one cannot be used."""
+    """Raises SemelError if a Secret cannot be used. The error names the Secret and never shows its value."""
 
     def __init__(self, config: SinkConfig) -> None:
         self._config = config
@@ -58,7 +58,11 @@ class Credentials:
         return Webhook(key)
 
     def _tls(self, *, own: bool) -> ssl.SSLContext | None:
-        """Other origins (redirects, the token endpoint) may have public certificates, and never see the client's."""
+        """Build the TLS context for the sink's own origin, or else for all others.
+
+        Other origins, such as a redirect's target or the token endpoint, may have public certificates. They are never
+        sent the client certificate.
+        """
         tls = self._config.static.tls
         if tls is None or not (own or tls.ca_ref):
             return None

@@ -1,4 +1,4 @@
-"""The messages of one sink that this replica has leased: their attempts, and the report of what became of them."""
+"""Runs the attempts for the messages that this replica has leased from one sink, and collects their results."""
 
 import asyncio
 import random
@@ -16,15 +16,18 @@ from semel_sink.messages import ID_BYTES, NewerFormat, format_id, open_envelope
 
 log = structlog.get_logger()
 
-SHARED_BYTES = 64 * 2**20  # of payloads under way, over all sinks
-RESERVED_BYTES = 256 * 2**10  # for each sink besides, so that one whose receiver hangs cannot starve the others
+SHARED_BYTES = 64 * 2**20  # All sinks share this much memory for the payloads of attempts under way.
+# Each sink may always use this much, so that one whose receiver hangs cannot starve the others.
+RESERVED_BYTES = 256 * 2**10
 
-# It makes a message that has no progress of its own show among the failing ones.
+# An unreadable message that has no progress is given this one, so that it is listed among the failing messages.
 _UNREADABLE_PROGRESS = retry.encode_progress(retry.Progress(retry.FORMAT, retry.NO_EPOCH, error=str(NewerFormat())))
 
 
 @dataclass
 class PayloadBudget:
+    """What is left of the memory that all sinks share for payloads."""
+
     free_bytes: int = SHARED_BYTES
 
 
@@ -32,7 +35,8 @@ class Deliveries:
     def __init__(self, config: SinkConfig, budget: PayloadBudget, wake: asyncio.Event) -> None:
         self.config = config
         self.report = LeaseReport()
-        self.attempts: dict[bytes, tuple[asyncio.Task[None], int]] = {}  # with the message's size, by lease
+        # Maps each lease to its task and its message's size.
+        self.attempts: dict[bytes, tuple[asyncio.Task[None], int]] = {}
         self._budget = budget
         self._own_bytes = 0
         self._wake = wake
@@ -42,7 +46,7 @@ class Deliveries:
 
     @property
     def room(self) -> tuple[int, int]:
-        """For how many more messages and bytes. Everything held must fit one report."""
+        """How many more messages and bytes may be leased. The results of all leases must fit in one report."""
         leased = len(self.attempts) + len(self.report.delivered) + len(self.report.undelivered)
         return MAX_SCRIPT_ROWS - leased, max(self._budget.free_bytes, RESERVED_BYTES - self._own_bytes, 0)
 
@@ -55,7 +59,7 @@ class Deliveries:
         return report
 
     def reset_decisions(self) -> None:
-        """After an edit: what is unreported was decided by older settings, and is decided again at its next lease."""
+        """Drop the decisions that older settings made for unreported messages. Each is made again at its next lease."""
         for message in self.report.undelivered:
             message.fate, message.due = Fate.SLEEP, 0
 
@@ -70,7 +74,10 @@ class Deliveries:
         self._clock, self._clock_read_at = clock, self._loop.time()
 
     def start(self, leased: Leased, receiver: Receiver, start_by: float, send_by: float) -> None:
-        """What has not begun at `start_by` goes back to the store, to be paced again."""
+        """Start an attempt for each lease.
+
+        A message whose attempt has not begun by `start_by` goes back to the store, to pass the rate limit again.
+        """
         all_progress, leased_before = iter(leased.progress), len(leased.leases) - leased.from_ready
         for number, (lease, envelope) in enumerate(zip(leased.leases, leased.envelopes, strict=True)):
             stored_progress = next(all_progress, b"")
@@ -82,7 +89,7 @@ class Deliveries:
             self._count_bytes(len(envelope))
 
     def give_up(self, leases: list[bytes]) -> None:
-        """Break off attempts, at no cost to their messages' budgets."""
+        """Cancel attempts, without counting them against their messages' retry budgets."""
         for lease in leases:
             if lease in self.attempts:
                 self._finish(lease).cancel()
@@ -99,8 +106,9 @@ class Deliveries:
         send_by: float,
     ) -> None:
         """The envelope and the progress are still encoded. The progress is empty if the message has none."""
-        await asyncio.sleep(0)  # lets the next exchange leave first, so that the store works while these are sent
-        if time.monotonic() > start_by:  # the loop's clock would hide a stall within this turn
+        # Yielding lets the next settle-and-lease call go out first, so the store works while these messages are sent.
+        await asyncio.sleep(0)
+        if time.monotonic() > start_by:  # The loop caches its time for an iteration, so its clock would hide a stall.
             self.give_up([lease])
             return
         try:
@@ -127,7 +135,7 @@ class Deliveries:
                 message_id, envelope, progress.redirects, deadline, send_by, progress.redrive, sent_before
             )
         except Exception:
-            # A fault of our own must not leave the message leased for ever.
+            # A bug in the sink must not leave the message leased for ever.
             log.exception("attempt_crashed", sink=self.config.resource, messageId=message_id.decode())
             answer = AttemptResult(Meaning.FAILED, "the sink service failed; its log has the details")
         if answer.meaning is Meaning.DELIVERED:
@@ -146,7 +154,10 @@ class Deliveries:
         self._put_back(lease, progress, step, clock, way_out)
 
     def _postpone(self, lease: bytes, stored_progress: bytes) -> None:
-        """Leave a message to a newer replica. It spends no budget, and keeps its place in its ordering key's line."""
+        """Leave an unreadable message for a newer replica.
+
+        The message spends none of its retry budget, and keeps its place among those with the same ordering key.
+        """
         clock = self._now()
         self._finish(lease)
         due = clock.now + NEWER_FORMAT_MS
@@ -177,5 +188,6 @@ class Deliveries:
         self._budget.free_bytes -= size
 
     def _now(self) -> Clock:
+        """Estimate the store's clock from its last reading and the time that has passed since."""
         passed_ms = round((self._loop.time() - self._clock_read_at) * 1000)
         return Clock(self._clock.now + passed_ms, self._clock.paused_ms, self._clock.epoch, self._clock.resumed_at)

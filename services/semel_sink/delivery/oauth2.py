@@ -14,9 +14,10 @@ from semel_core.resources.sink import OAuth2
 
 FETCH_SECONDS = 10.0
 MAX_ANSWER_BYTES = 64 * 2**10
-REFRESH_SHARE = 0.8  # of a token's life
-DEFAULT_LIFE_SECONDS = 3600.0  # where the server names none; a 401 ends it sooner
-MIN_FETCH_GAP_SECONDS = 5.0  # while every token is refused, or an early refresh keeps failing
+REFRESH_SHARE = 0.8  # A token is refreshed after this share of its life.
+DEFAULT_LIFE_SECONDS = 3600.0  # This applies when the server gives no expires_in. A 401 ends the token sooner.
+# This spaces out fetches while every token is refused, or while an early refresh keeps failing.
+MIN_FETCH_GAP_SECONDS = 5.0
 
 
 class Grant(msgspec.Struct):
@@ -25,7 +26,8 @@ class Grant(msgspec.Struct):
 
 
 class TokenErrorBody(msgspec.Struct):
-    error: Annotated[str, msgspec.Meta(pattern=r"^[a-z_]{1,40}\Z")]  # only a code is safe to show
+    # Only an error code is safe to show, since free text may echo a secret.
+    error: Annotated[str, msgspec.Meta(pattern=r"^[a-z_]{1,40}\Z")]
 
 
 @dataclass
@@ -55,7 +57,7 @@ class Tokens:
         self._fetching: asyncio.Task[Token | str] | None = None
 
     async def get(self, deadline: float) -> Token:
-        """Raises NotSent, since without a token no request goes to the receiver."""
+        """Return a valid token. Raises NotSent if there is none, because the receiver then gets no request."""
         token, now = self._token, time.monotonic()
         if self._fetching is None and (token is None or now >= token.refresh_at):
             self._fetching = asyncio.create_task(self._refresh())

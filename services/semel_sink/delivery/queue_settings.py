@@ -7,14 +7,19 @@ from semel_core.config import SinkConfig
 from semel_core.resources.sink import RateLimit
 from semel_core.store.queues import MAX_SCRIPT_ROWS, Settings
 
-BURST_SHARE = 0.05  # of a period's requests may start together; the rest are spread evenly
-# Requests reach the receiver after uneven delays, which can bunch them: a period is paced as if a little longer.
+BURST_SHARE = 0.05  # This share of a period's requests may start together. The rest are spread evenly.
+# Uneven network delays can bring requests closer together than they were sent. To keep the receiver within its limit,
+# the rate is computed for a slightly longer period.
 RATE_MARGIN_SHARE = 0.04
 MAX_RATE_MARGIN_SECONDS = 1.0
-MIN_START_DELAY_SECONDS = 0.02  # ordinary scheduling delays must not make every lease of a short period stale
-MAX_PROBE_SECONDS = 5.0  # a receiver that is back should not wait out delays of hours
+# With a short period, ordinary scheduling delays would otherwise make every lease too late to start.
+MIN_START_DELAY_SECONDS = 0.02
+# This caps the time between half-open probes, so that a receiver that has recovered does not wait out a backoff of
+# hours.
+MAX_PROBE_SECONDS = 5.0
+# While the circuit breaker is open, a new message is used as the probe at least this often.
 MAX_NEW_PROBE_SECONDS = 30.0
-MIN_LEASE_BATCH = 64  # fewer take less time to send than another exchange takes
+MIN_LEASE_BATCH = 64  # A smaller batch would take less time to send than the next one takes to lease.
 
 
 def settings_of(config: SinkConfig) -> Settings:
@@ -34,19 +39,29 @@ def settings_of(config: SinkConfig) -> Settings:
 
 
 def lease_batch_size(max_in_flight: int) -> int:
-    """Half of what a replica may hold, so that it sends one half while the store settles and replaces the other."""
+    """The most messages to lease in one call.
+
+    It is half of what a replica may have in flight, so that one half is sent while the store settles and replaces the
+    other.
+    """
     return max(math.ceil(min(max_in_flight, MAX_SCRIPT_ROWS) / 2), MIN_LEASE_BATCH)
 
 
 def gcra_parameters(limit: RateLimit) -> tuple[float, int]:
-    """Milliseconds between attempts and the largest burst, such that no period holds more than `requests`."""
+    """Return the emission interval in milliseconds and the burst size for the store's rate limiter (GCRA).
+
+    They are chosen so that no period contains more than `requests` attempts.
+    """
     burst = max(1, int(limit.requests * BURST_SHARE))
     period = limit.per + _margin(limit)
     return period * 1000 / (limit.requests - burst + 1), burst
 
 
 def max_start_delay_seconds(limit: RateLimit | None) -> float:
-    """How late a lease may start. Any later, and it could crowd the ones that the store has paced since."""
+    """How long after it was leased a message may still start.
+
+    A later start could break the rate limit, together with the messages that the store has leased since.
+    """
     return max(_margin(limit), MIN_START_DELAY_SECONDS) if limit else math.inf
 
 

@@ -1,4 +1,4 @@
-"""One attempt at a sink's receiver: a POST, and the redirects that follow from it."""
+"""Makes one attempt at a sink's receiver: a POST, and any redirects that follow it."""
 
 from collections.abc import Awaitable
 from dataclasses import dataclass, field, replace
@@ -19,10 +19,12 @@ from semel_sink.metrics import SinkMetrics
 KEPT_RESPONSE_BYTES = 4 * 2**10
 # More is read than kept, so that a secret which straddles the cut is still found and removed.
 INSPECTED_RESPONSE_BYTES = 32 * 2**10
-LONGEST_ECHO_BYTES = 16 * 2**10  # of one secret; servers refuse headers of half this size
-TOKENS_PER_REQUEST = 2  # the one at hand, and a new one after a 401
-MAX_OTHER_ORIGINS = 16  # that keep idle connections; a receiver may redirect to any number
-# Under the five seconds after which Node and Apache close theirs: a request that crosses the close costs an attempt.
+# This is the longest secret that a response could echo. Servers refuse headers of half this size.
+LONGEST_ECHO_BYTES = 16 * 2**10
+TOKENS_PER_REQUEST = 2  # A request tries the cached token, and then a new one after a 401.
+MAX_OTHER_ORIGINS = 16  # A receiver may redirect to any number of origins, so only this many keep idle connections.
+# Node and Apache close idle connections after five seconds. The sink closes its own sooner, because a request that is
+# sent just as the server closes costs an attempt.
 MAX_IDLE_SECONDS = 4.0
 
 
@@ -34,12 +36,13 @@ class Post:
     payload: bytes
     headers: list[Header]
     deadline: float
-    send_by: float  # the lease bounds when the first request may start
-    tokens: tuple[bytes, ...] = field(default=(), repr=False)  # those sent, which an answer may echo
+    send_by: float  # The first request must start by this time, while the lease is still valid.
+    # These OAuth2 tokens were sent, so a response may echo them.
+    tokens: tuple[bytes, ...] = field(default=(), repr=False)
 
 
 class Receiver:
-    """Built from a sink's static config and Secrets. Raises SemelError if a Secret cannot be used."""
+    """A client for one sink's receiver, built from its static config. Raises SemelError if a Secret cannot be used."""
 
     def __init__(self, config: SinkConfig, guard: AddressGuard, metrics: SinkMetrics) -> None:
         self._static = static = config.static
@@ -56,7 +59,7 @@ class Receiver:
             self._headers.append((b"User-Agent", b"semel"))
         self._named = {name.encode() for name in named}
         if "traceparent" in named:
-            self._named.add(b"tracestate")  # a message's own would describe another trace
+            self._named.add(b"tracestate")  # The message's own tracestate would describe another trace.
         self._secrets = self._credentials.secrets.copy()
         self._tokens: Tokens | None = None
         if static.oauth2:
@@ -144,7 +147,7 @@ class Receiver:
         return response, body
 
     async def _send(self, post: Post, hop: Hop, secret_headers: list[Header]) -> tuple[Response, bytes]:
-        """One request. Its response is counted and read to the end, and the start of the body returned."""
+        """Send one request, count its response and read it to the end. Only the start of the body is returned."""
         pool = self._own_pool if hop.trusted else self._other_pool(hop.origin)
         headers = [hop.host, *post.headers, *secret_headers]
         request = pool.request(b"POST", hop.target, headers, post.payload, deadline=post.deadline, send_by=post.send_by)
@@ -177,6 +180,7 @@ class Receiver:
 def _redacted_excerpt(body: bytes, secrets: list[bytes]) -> bytes:
     clean = redact(body.decode(errors="replace"), secrets).encode(errors="replace")
     if len(body) == INSPECTED_RESPONSE_BYTES:
-        # It may end in half a secret, which redacting what came before moves towards the part that is kept.
+        # The body was cut, perhaps in the middle of a secret that then cannot be recognised. Redaction shortens the
+        # text before it, which could move that fragment into the excerpt, so the end is dropped.
         clean = clean[:-LONGEST_ECHO_BYTES]
     return clean[:KEPT_RESPONSE_BYTES]

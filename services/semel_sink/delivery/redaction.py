@@ -7,10 +7,11 @@ from functools import partial
 from urllib.parse import unquote, unquote_plus
 
 REDACTED = "[redacted]"
-MIN_REDACTED_BYTES = 4  # anything shorter would be found in every text, and hides nothing
+MIN_REDACTED_BYTES = 4  # A shorter value would be found in almost any text, and is no real secret.
 _JSON_ESCAPE = re.compile(r"\\(?:u([0-9a-fA-F]{4})|(.))")
 _JSON_CONTROLS = {"n": "\n", "r": "\r", "t": "\t"}
-_HTML_ESCAPE = re.compile(r"&#?\w{1,8};")  # bounded: `html` raises on a number with thousands of digits
+# The length is bounded because `html` raises on a number with thousands of digits.
+_HTML_ESCAPE = re.compile(r"&#?\w{1,8};")
 
 
 def _unescape_json(text: str) -> str:
@@ -31,9 +32,10 @@ _DECODERS = (
 
 
 def redact(text: str, secrets: Iterable[bytes]) -> str:
-    """Finds whole values or their last word, plain or escaped for JSON, a URL or HTML.
+    """Replace each secret, or its last word, whether it is plain or escaped for JSON, a URL or HTML.
 
-    Encoders differ in what they escape, so the text is unescaped. It stays so only if that shows a secret.
+    Encoders differ in what they escape, so the text is unescaped before it is searched. The result is unescaped only if
+    that revealed a secret.
     """
     parts = {part for secret in secrets for part in (secret, secret.rpartition(b" ")[2])}
     variants = {
@@ -45,7 +47,8 @@ def redact(text: str, secrets: Iterable[bytes]) -> str:
     if not variants:
         return text
     decoded = [decode(text) for decode in _DECODERS]
-    for variant in sorted(variants, key=len, reverse=True):  # a part must not break up the whole
+    # The longest goes first, because redacting a part would keep the whole from matching.
+    for variant in sorted(variants, key=len, reverse=True):
         for index in range(len(decoded)):
             if variant in decoded[index]:
                 text = decoded[index].replace(variant, REDACTED)

@@ -12,7 +12,7 @@ REDIRECT_STATUSES = (301, 302, 303, 307, 308)
 
 
 class NotFollowed(SemelError):
-    """Never quotes the location: it may hold a secret."""
+    """The redirect may not be followed. The message never quotes the Location, which may contain a secret."""
 
 
 class Hop(NamedTuple):
@@ -20,7 +20,8 @@ class Hop(NamedTuple):
     origin: Origin
     host: Header
     target: bytes
-    # Until the chain first leaves the sink's origin. A stranger must not aim its credentials, even back at it.
+    # This is true until the chain first leaves the sink's origin, and only trusted hops get credentials. Otherwise
+    # another origin could choose where they are sent, even if that is back at the sink's own origin.
     trusted: bool
 
 

@@ -1,4 +1,4 @@
-"""After an edit or a resumption, gives every sleeping retry the time that the new settings call for."""
+"""Reschedules the sleeping retries after an edit or a resumption, by the settings that are now in force."""
 
 import asyncio
 from contextlib import suppress
@@ -11,7 +11,11 @@ from semel_sink.messages import NewerFormat
 
 
 async def retime(store: StoreClient, sink: str, digest: str, retry: Retry, wake: asyncio.Event) -> None:
-    """Ends early if the settings change or the store is away: it keeps the place, and asks again."""
+    """Reschedule the retries a page at a time.
+
+    This ends early if the settings change or the store is unavailable. The store keeps the cursor, and asks for the
+    rest in a later settle-and-lease call.
+    """
     bookmark = ""
     retimed: list[Retimed] = []
     with suppress(StoreUnavailable):
@@ -30,5 +34,5 @@ def _new_due(sleeper: Sleeper, retry: Retry, clock: Clock) -> int:
         progress = decode_progress(sleeper.progress)
     except NewerFormat:
         return sleeper.due
-    # One that has never failed waits for something other than a retry, such as the end of a skipped message's lease.
+    # A message that has never failed is not waiting for a retry. It may wait for a skipped message's lease to end.
     return next_step(progress, retry, clock).due if progress.history else sleeper.due

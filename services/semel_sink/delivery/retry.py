@@ -1,7 +1,7 @@
-"""When a message is tried again, and when its budget is spent. No I/O.
+"""Decides when a message is retried, and when its retry budget is spent. No I/O.
 
-A message's progress holds facts only, never a decision. Its next step is worked out afresh from the settings
-in force, which is how an edit reaches retries that are already asleep. Times are milliseconds on the store's clock.
+A message's progress records only what happened, never a decision. Its next step is computed afresh from the settings in
+force, which is how an edit reaches retries that are already asleep. Times are milliseconds on the store's clock.
 """
 
 from typing import NamedTuple
@@ -15,10 +15,10 @@ from semel_sink.delivery.attempt_result import AttemptResult, Meaning
 from semel_sink.messages import NewerFormat
 
 FORMAT = 1
-NO_EPOCH = -1  # of a message that has no budget yet, and gets one at its next lease
+NO_EPOCH = -1  # This marks a message that has no retry budget yet. It gets one at its next lease.
 MAX_REPLAY_DELAY_SECONDS = 3600
-MAX_REPLAY_DOUBLINGS = 32  # takes the shortest replayDelay past the longest
-MAX_HISTORY = 20  # attempts: Replay goes on for ever, and its account must not
+MAX_REPLAY_DOUBLINGS = 32  # This many doublings take the shortest replayDelay past the longest delay.
+MAX_HISTORY = 20  # Replay retries for ever, so the history keeps only this many attempts.
 MAX_ERROR_CHARACTERS = 300
 
 
@@ -29,27 +29,31 @@ class Attempt(msgspec.Struct, array_like=True):
 
 
 class Progress(msgspec.Struct, omit_defaults=True):
-    """Stored as a MessagePack map: a new field needs a default, and `format` stays first, where the store finds it."""
+    """What has happened to a message so far.
+
+    It is stored as a MessagePack map. A new field needs a default, and `format` must stay first, because the store
+    looks for it there.
+    """
 
     format: int
     epoch: int
-    round: int = 0  # how often Replay has renewed the budget
-    attempts: int = 0  # in this round, like the next two
+    round: int = 0  # It counts how often Replay has renewed the budget.
+    attempts: int = 0  # This field and the next two count within the current round.
     redirects: int = 0
-    spent_ms: int = 0  # of requestTimeout, at the last failure
+    spent_ms: int = 0  # This much of requestTimeout had been used at the last failure.
     failed_at: int = 0
-    paused_ms: int = 0  # the sink's total at the last failure
-    jitter: float = 0.0  # from -1 to 1, drawn at the last failure
+    paused_ms: int = 0  # The sink had been paused for this long in total at the last failure.
+    jitter: float = 0.0  # It is drawn from -1 to 1 at each failure.
     history: list[Attempt] = []
-    response: bytes = b""  # the start of the last attempt's
+    response: bytes = b""  # This is the start of the last attempt's response body.
     error: str = ""
-    redrive: int = 0  # when a person last asked for another try, which each attempt sends as Idempotency-Redrive
+    redrive: int = 0  # This is when a person last asked for another try. Each attempt sends it as Idempotency-Redrive.
 
 
 class Step(NamedTuple):
     fate: Fate
     due: int
-    reason: str = ""  # why the message is not simply retried
+    reason: str = ""  # It says why the message is not simply retried, and is empty if it is.
 
 
 encode_progress = msgspec.msgpack.Encoder().encode
@@ -88,12 +92,13 @@ def next_step(progress: Progress, retry: Retry, clock: Clock) -> Step:
 
 
 def spent_ms(progress: Progress, clock: Clock) -> int:
+    """How much of requestTimeout the message has used. Time during which the sink was paused does not count."""
     waited = clock.now - progress.failed_at - (clock.paused_ms - progress.paused_ms)
     return progress.spent_ms + max(waited, 0)
 
 
 def begin_attempt(progress: Progress | None, step: Step | None, clock: Clock) -> Progress:
-    """The account with which an attempt starts: brought up to now, or with a new budget where one is due."""
+    """Return the progress with which an attempt starts: brought up to now, or with a new budget if one is due."""
     fresh = Progress(FORMAT, clock.epoch, failed_at=clock.now, paused_ms=clock.paused_ms)
     if progress is None or step is None:
         return fresh
@@ -135,7 +140,7 @@ def step_after(progress: Progress, answer: AttemptResult, retry: Retry, clock: C
 
 
 def with_error(progress: Progress, step: Step, way_out: str = "") -> Progress:
-    """With the error that status and dead letters show."""
+    """Return the progress with the error text that the sink's status and its dead letters show."""
     cause = progress.history[-1].error
     error = f"{step.reason}: {cause}" if step.reason else cause
     return replace(progress, error=f"{error}. {way_out}." if way_out else error)

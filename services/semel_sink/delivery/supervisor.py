@@ -11,9 +11,9 @@ from semel_sink.delivery.address_guard import AddressGuard
 from semel_sink.delivery.deliveries import PayloadBudget
 from semel_sink.delivery.worker import Worker
 
-# A replica delivers what it accepts at once. This is how soon it finds what another one left behind.
+# A replica delivers its own publishes at once. The poll finds the messages that another replica left behind.
 POLL_SECONDS = 1.0
-RESEND_SETTINGS_SECONDS = 60  # the store forgets settings that it has not been shown for a few times as long
+RESEND_SETTINGS_SECONDS = 60  # The store lets settings expire when no replica has sent them for a few times this long.
 EXPIRIES_PER_BUCKET = 4
 
 
@@ -48,6 +48,7 @@ class Supervisor:
             worker.stop()
 
     async def poll_backlogs(self) -> None:
+        """Wake the workers that may have work, and refresh their queue gauges."""
         loop = asyncio.get_running_loop()
         resent_at = loop.time()
         while True:
@@ -69,6 +70,7 @@ class Supervisor:
         worker.metrics.record_queue(await self._store.call(Inspect(worker.config.resource)))
 
     async def expire_ids(self) -> None:
+        """Have the store expire old ids from each sink's catalog, a few times in the life of each bucket."""
         loop = asyncio.get_running_loop()
         while True:
             await asyncio.sleep(POLL_SECONDS)
@@ -79,5 +81,5 @@ class Supervisor:
                 if waited_ms >= bucket_span(window_ms) / EXPIRIES_PER_BUCKET:
                     self._ids_expired_at[resource] = loop.time()
                     due.append(self._store.call(ExpireDedupIds(resource, window_ms), slow=True))
-            # One that fails only makes its catalog remember longer.
+            # A failure is harmless: the catalog only remembers its ids for longer.
             await asyncio.gather(*due, return_exceptions=True)

@@ -1,4 +1,4 @@
-"""One sink's loop on one replica: report to the store, renew leases, take new ones, and wait."""
+"""One sink's delivery loop on one replica: settle and renew leases, take new ones, and wait."""
 
 import asyncio
 import math
@@ -21,12 +21,13 @@ from semel_sink.metrics import SinkMetrics
 
 log = structlog.get_logger()
 
-TRUSTED_LEASE_SECONDS = 0.9 * LEASE_MS / 1000  # attempts are broken off before another replica may begin them
+# Attempts are cancelled before their leases expire, when another replica could start the same messages.
+TRUSTED_LEASE_SECONDS = 0.9 * LEASE_MS / 1000
 RENEW_SECONDS = LEASE_MS / 1000 / 5
 STORE_PAUSE_SECONDS = 0.25
-ROUND_TRIPS_KEPT = 4  # after this many slow exchanges in a row, the delay counts as steady
-DRAIN_SECONDS = 20.0  # for attempts to end on shutdown, within a pod's default grace period
-LAST_REPORT_SECONDS = 3.0  # after that, for the store to hear of them; their leases run out in any case
+ROUND_TRIPS_KEPT = 4  # After this many slow calls in a row, the store's latency counts as constant.
+DRAIN_SECONDS = 20.0  # Attempts get this long to end on shutdown, which fits a pod's default grace period.
+LAST_REPORT_SECONDS = 3.0  # The worker then gets this long to report them. Unreported leases expire by themselves.
 
 
 class Worker:
@@ -47,12 +48,13 @@ class Worker:
         self._stop_by = math.inf
         self._store_error = ""
         self._token = os.urandom(LEASE_TOKEN_BYTES)
-        self._token_sent_at = math.inf  # first sent: a repeated exchange brings leases that were paced back then
+        # This is when the token was first sent. A repeated call returns leases that passed the rate limit at that time.
+        self._token_sent_at = math.inf
         self._round_trips = deque([0.0], maxlen=ROUND_TRIPS_KEPT)
-        self._sent_digest = ""  # of the last settings that reached the store
+        self._sent_digest = ""  # This is the digest of the last settings that reached the store.
         self._call_in_flight = False
         self._published_during_call = (
-            0  # the last sequence that was published through this replica during the exchange under way
+            0  # This is the last sequence that this replica published while the current call was in flight.
         )
         self.apply(config)
 
@@ -69,12 +71,12 @@ class Worker:
         self.wake.set()
 
     def expect_messages(self) -> None:
-        """Call just before sending a publish: an exchange then follows it in the same batch, and leases them."""
+        """Call this just before a publish, so that a settle-and-lease call joins its batch and leases the messages."""
         if not (self._call_in_flight or self._settings.suspended):
             self.wake.set()
 
     def notify_published(self, sequence: int) -> None:
-        """See to it that an exchange has seen, or will see, what was published up to `sequence`."""
+        """Make sure that a settle-and-lease call has seen, or will see, the messages up to `sequence`."""
         if self._call_in_flight:
             self._published_during_call = max(self._published_during_call, sequence)
         elif not self._settings.suspended:
@@ -106,7 +108,7 @@ class Worker:
                 self._receiver.close()
 
     async def _settle_and_lease(self) -> float:
-        """Returns the seconds until the next exchange is due, if nothing else calls for one."""
+        """Make one call to the store. Returns the seconds until the next is due, unless the worker is woken sooner."""
         deliveries, config, settings, sent_at = self._deliveries, self.config, self._settings, self._loop.time()
         receiver = self._current_receiver()
         if settings.digest != self._sent_digest:
@@ -136,7 +138,8 @@ class Worker:
         if self._published_during_call > leased.last_sequence:
             self.notify_published(self._published_during_call)
         self._round_trips.append(self._loop.time() - sent_at)
-        # A steady delay bunches nothing, and a slow store must not make every lease stale.
+        # A constant latency delays all attempts equally, so it cannot break the rate limit. The shortest recent round
+        # trip is therefore allowed for, or a slow store would make every lease too late to start.
         start_by = self._token_sent_at + min(self._round_trips) + max_start_delay_seconds(config.dynamic.rate_limit)
         self._token, self._token_sent_at = os.urandom(LEASE_TOKEN_BYTES), math.inf
         deliveries.set_clock(leased.clock)
@@ -158,7 +161,10 @@ class Worker:
         return min(work, renewal)
 
     def _current_receiver(self) -> Receiver | None:
-        """None while nothing may be leased: the worker is stopping, or attempts on older static config are draining."""
+        """Return the receiver for the current config, or None while nothing may be leased.
+
+        Nothing is leased while the worker stops, or while attempts that use an older static config are still running.
+        """
         if self._stop_by < math.inf:
             return None
         config, old = self.config, self._receiver_config
@@ -171,7 +177,8 @@ class Worker:
         try:
             self._receiver, self._receiver_fault = Receiver(config, self._guard, self.metrics), None
         except SemelError as error:
-            # A spoilt Secret leaves the last good one in use, but never with a URL that it was not meant for.
+            # If a Secret has become unusable, its last good value stays in use. That holds only while the static config
+            # is the same, so that the value never goes to a URL that it was not meant for.
             self._receiver, self._receiver_fault = previous if same_static else None, str(error)
             log.warning("secret_rejected", sink=config.resource, error=self.fault)
         if previous and previous is not self._receiver:
@@ -179,6 +186,7 @@ class Worker:
         return self._receiver
 
     def _trust_leases_from(self, moment: float) -> None:
+        """Note a renewal, and cancel all attempts if no other follows before the leases are about to expire."""
         self._renewed_at = moment
         if self._lease_timer:
             self._lease_timer.cancel()

@@ -1,7 +1,7 @@
-"""Bloom filters of sealed buckets, which spare Redis the probes that would find nothing.
+"""Bloom filters of sealed buckets, which spare Redis the lookups that would find nothing.
 
-A filter belongs to one seal, and a sealed bucket never changes. So a filter is right for any layout that has its
-seal, and a publish runs only if its layout is the one in Redis.
+A filter belongs to one seal, and a sealed bucket never changes. So a filter is right for any layout that has its seal,
+and a publish runs only if its layout is the one in Redis.
 """
 
 import math
@@ -18,13 +18,14 @@ FILTER_BYTES = Gauge("semel_store_filter_bytes", "Memory that the Bloom filters 
 UNFILTERED = Gauge("semel_store_unfiltered_buckets", "Sealed buckets that have no filter, and so are always probed.")
 
 READ_SEALED = Script("catalog/read_sealed.lua", read_only=True)
-BUDGET_BYTES = 128 * 2**20  # a quarter of the store's memory limit, and enough for 74 million ids
-FALSE_POSITIVE_RATE = 0.001  # for each bucket: with a full window, one new id in 60 costs a second probe
+BUDGET_BYTES = 128 * 2**20  # This is a quarter of the store's memory limit, and enough for 74 million ids.
+# This is the rate for each bucket. With a full window, one new id in 60 costs a second lookup in Redis.
+FALSE_POSITIVE_RATE = 0.001
 BYTES_PER_ID = -math.log(FALSE_POSITIVE_RATE) / math.log(2) ** 2 / 8
-MIN_IDS = 256  # a seal's count can miss the last publishes before it, which would swamp a tiny filter
-SHARDS_PER_STEP = 64  # about 4,000 ids, which hold Redis and the store's loop for a millisecond or so each
+MIN_IDS = 256  # A seal's count can miss the last publishes before it, and those ids would saturate a tiny filter.
+SHARDS_PER_STEP = 64  # That is about 4,000 ids, which block Redis and then the store's loop for a millisecond or so.
 
-Name = tuple[str, int, str]  # the sink, the bucket's number and its seal
+Name = tuple[str, int, str]  # A filter is named by the sink, the bucket's number and its seal.
 
 
 class Filters:
@@ -41,7 +42,7 @@ class Filters:
         sealed = {_name(sink, bucket): bucket for sink, layout in layouts.items() for bucket in layout.buckets[1:]}
         self._built = {name: bloom for name, bloom in self._built.items() if name in sealed}
         used = sum(_size(sealed[name]) for name in self._built)
-        # Every filter saves one probe an id, so the small ones are worth the most.
+        # Each filter saves one lookup for every id whatever its size, so the smallest are built first.
         for name in sorted(sealed.keys() - self._built.keys(), key=lambda name: sealed[name].ids):
             bucket = sealed[name]
             if used + _size(bucket) > self._budget_bytes:
@@ -53,7 +54,7 @@ class Filters:
         UNFILTERED.set(len(sealed) - len(self._built))
 
     async def _build(self, sink: str, bucket: Bucket) -> Bloom | None:
-        """None if the seal was missing at any step, the last included."""
+        """Build a bucket's filter. Returns None if the layout lacked the bucket's seal at any step."""
         bloom = Bloom(max(bucket.ids, MIN_IDS), FALSE_POSITIVE_RATE)
         for shards in bucket.shards_in_steps(SHARDS_PER_STEP):
             keys = [sink_key(sink, "catalog"), *(shard_key(sink, bucket.number, shard) for shard in shards)]

@@ -1,4 +1,4 @@
-"""Catalogs: the ids that each sink has seen within its deduplication window."""
+"""Runs scripts against a sink's catalog of recent message ids, and seals and deletes its buckets as they age."""
 
 import asyncio
 import secrets
@@ -19,18 +19,20 @@ SWAP_LAYOUT = Script("catalog/swap_layout.lua")
 DELETE_SHARDS = Script("catalog/delete_shards.lua")
 DELETE_STATE = Script("catalog/delete_state.lua")
 SHARDS_PER_DELETE = 512
-MAX_TRIES = 8  # a try is lost only to a change of the catalog's shape, and those are far apart
-BUILD_SECONDS = 2.0  # between looks for newly sealed buckets, which are probed meanwhile
+MAX_TRIES = 8  # A try fails only when the catalog's shape changes, which is rare.
+# Newly sealed buckets are looked for this often. Until one has a filter, ids are looked up in Redis.
+BUILD_SECONDS = 2.0
 
 
 class Catalogs:
-    """Keeps a copy of each layout. A publish checks the copy's shape, so an outdated one only costs a retry."""
+    """Caches each catalog's layout. A publish checks the cached shape in Redis, so a stale one only costs a retry."""
 
     def __init__(self, backend: Backend, filters: bool = True) -> None:
         self._backend = backend
         self._layouts: dict[str, Layout] = {}
         self._filters = Filters(backend, BUDGET_BYTES if filters else 0)
-        self._burst = asyncio.Event()  # a bucket has filled up early, so its filter is wanted at once
+        # This is set when a bucket has filled up early, so that its filter is built at once.
+        self._burst = asyncio.Event()
 
     async def run(
         self,
@@ -44,9 +46,10 @@ class Catalogs:
         rows: Sequence[int],
         size: int = 0,
     ) -> Any:
-        """Run a script that uses `ids.lua` on `ids`, which it numbers as `rows`, and returns nil when `look_up` does.
+        """Run a script that includes `ids.lua`, with a plan for looking up `ids`, whose row numbers are `rows`.
 
-        The catalog's state and shards follow its keys, and the plan follows its arguments.
+        The catalog's state and shards are added to the script's keys, and the plan to its arguments. The script must
+        return nil when `look_up` does, and is then run again with a fresh layout.
         """
         layout = self._layouts.get(sink)
         for _ in range(MAX_TRIES):
@@ -72,7 +75,7 @@ class Catalogs:
             if text is None:
                 self._layouts.pop(sink, None)
             else:
-                with suppress(BackendError):  # a newer format, which the sink's publishes report
+                with suppress(BackendError):  # The catalog has a newer format, which the sink's publishes report.
                     layouts[sink] = _decode(sink, text)
         await self._filters.match(layouts)
 
@@ -82,7 +85,7 @@ class Catalogs:
                 async with asyncio.timeout(BUILD_SECONDS):
                     await self._burst.wait()
             self._burst.clear()
-            with suppress(BackendError):  # the backend's watch logs an outage, and filters can wait for its end
+            with suppress(BackendError):  # The backend already logs an outage, and the filters can wait until it ends.
                 await self.build_filters()
 
     async def expire_ids(self, sink: str, window_ms: int) -> None:
@@ -91,7 +94,7 @@ class Catalogs:
             await self._collect(sink, layout, len(layout.garbage))
 
     async def dismantle(self, sink: str) -> None:
-        """One step towards no catalog at all. Each leaves a sound one, in case the sink comes back meanwhile."""
+        """Take one step in deleting a catalog. Each step leaves it valid, in case the sink is created again."""
         _, stored, room = await self._backend.run(READ_LAYOUT, [sink_key(sink, "catalog")], [])
         if stored is None:
             return
@@ -104,13 +107,13 @@ class Catalogs:
             await self._backend.run(DELETE_STATE, [sink_key(sink, "catalog")], [stored, room])
 
     async def _collect(self, sink: str, layout: Layout, buckets: int) -> None:
-        """Delete this many buckets of the garbage."""
+        """Delete the shards of this many expired buckets."""
         for bucket in layout.garbage[:buckets]:
             for shards in bucket.shards_in_steps(SHARDS_PER_DELETE):
                 keys = [sink_key(sink, "catalog"), *(shard_key(sink, bucket.number, shard) for shard in shards)]
                 if not await self._backend.run(DELETE_SHARDS, keys, [layout.shape]):
                     return
-        # If this loses to another replica, the next tidying finds the same garbage and nothing left to delete.
+        # If another replica changes the layout first, the next expiry finds the same buckets, already empty.
         rest = msgspec.structs.replace(layout, garbage=layout.garbage[buckets:])
         await self._swap(sink, msgspec.json.encode(layout), rest)
 

@@ -1,4 +1,5 @@
--- Looks ids up in a catalog and remembers them, by a plan from `probes.py`. A row is a place in the list of ids.
+-- Looks ids up in a catalog and remembers them, by a plan from `lookup_plan.py`. A row is an index into the list of
+-- ids.
 
 -- Returns the watermark, the set of known ids, and the open bucket's shard for each row that takes part.
 -- Returns nil if the plan was made from an outdated shape, or the open bucket is full.
@@ -9,7 +10,7 @@ local function look_up(catalog, plan, ids)
   local keys, known, open_shards = KEYS, {}, {}
   for at = 1, #rows do
     local row, shard = rows[at], keys[key_indexes[at]]
-    if not open_shards[row] then open_shards[row] = shard end -- the open bucket comes first
+    if not open_shards[row] then open_shards[row] = shard end -- The plan lists the open bucket first.
     if call('HEXISTS', shard, ids[row]) == 1 then known[ids[row]] = true end
   end
   return tonumber(stored[2]), known, open_shards

@@ -1,7 +1,7 @@
-"""Which buckets a catalog has, and how that changes with time. No I/O.
+"""Decides which buckets a catalog has, and how that changes with time. No I/O.
 
 Ids are fields of small hashes, which Redis packs tightly. A bucket is a fixed number of such shards, and only the
-newest bucket takes ids. Buckets are counted, not named by time, so no step of the clock can reopen a sealed one.
+newest bucket takes ids. Buckets are numbered in order and not by time, so no jump of the clock can reopen a sealed one.
 """
 
 import msgspec
@@ -10,19 +10,20 @@ from msgspec.structs import replace
 from semel_core.store.queues import bucket_span
 
 FORMAT = 1
-IDS_PER_SHARD = 64  # on average, when full: the fullest shard stays under Redis's packing limit of 128
-MIN_SHARDS = 32  # leaves room for the last script's rows, which may overfill a bucket
+IDS_PER_SHARD = 64  # With this average in a full bucket, the fullest shard stays under Redis's packing limit of 128.
+MIN_SHARDS = 32  # This leaves room for the last script's rows, which may overfill a bucket.
 MAX_SHARDS = 2**16
-GROWTH = 4  # for the bucket after one that filled up early
+GROWTH = 4  # After a bucket has filled up early, the next one is this many times larger.
 
 
 class Bucket(msgspec.Struct, frozen=True):
     number: int
     shards: int
-    seal: str = ""  # random, so that a bucket sealed again after a failover is told from what it was
-    ids: int = 0  # this and the rest are set by the seal
+    # The seal is random, so a bucket that is sealed again after a failover differs from its earlier self.
+    seal: str = ""
+    ids: int = 0  # This field and those below are set when the bucket is sealed.
     sealed_age: int = 0
-    sealed_at: int = 0  # at the latest
+    sealed_at: int = 0  # This is the latest time at which it can have been sealed.
 
     @property
     def capacity(self) -> int:
@@ -33,7 +34,7 @@ class Bucket(msgspec.Struct, frozen=True):
 
 
 class Period(msgspec.Struct, frozen=True):
-    """The least and the most that Redis's clock was ahead of the catalog's age, for a window or so."""
+    """The smallest and largest offset of Redis's clock from the catalog's age, over about one window."""
 
     began_age: int
     least: int
@@ -42,14 +43,16 @@ class Period(msgspec.Struct, frozen=True):
 
 class Layout(msgspec.Struct, frozen=True):
     format: int
-    shape: str  # random, and new whenever the buckets change
-    age: int  # milliseconds that the catalog has seen pass: a clock that never steps back or far ahead
+    shape: str  # This random token changes whenever the buckets do.
+    # The age is the milliseconds that the catalog has seen pass. Unlike Redis's clock, it never jumps back or far
+    # ahead.
+    age: int
     seen_at: int
-    watermark: int  # an id first sent before this may have been forgotten
+    watermark: int  # An id that was first sent before this time may have been forgotten.
     opened_age: int
-    buckets: tuple[Bucket, ...]  # the open one first
-    garbage: tuple[Bucket, ...] = ()  # collected, with shards still to delete
-    periods: tuple[Period, ...] = ()  # the current one, and the one before
+    buckets: tuple[Bucket, ...]  # The open bucket comes first.
+    garbage: tuple[Bucket, ...] = ()  # These buckets have expired, and their shards are still to be deleted.
+    periods: tuple[Period, ...] = ()  # These are the current period and the one before it.
 
 
 def first_layout(now: int, window: int, token: str) -> Layout:
@@ -59,7 +62,7 @@ def first_layout(now: int, window: int, token: str) -> Layout:
 def advance(layout: Layout, *, room: int, now: int, window: int, token: str) -> Layout:
     """The layout at `now`, given the room left in the open bucket."""
     span = bucket_span(window)
-    # A long gap may be a step of the clock. It counts for nothing, and ids stay longer if it was real.
+    # A long gap may be a jump of the clock, so it adds nothing to the age. If it was real, ids are only kept longer.
     gap = now - layout.seen_at
     age = layout.age + (gap if 0 <= gap <= span else 0)
     # If the clock was right at any time in the last window, the true time is between these two.
@@ -75,15 +78,16 @@ def advance(layout: Layout, *, room: int, now: int, window: int, token: str) -> 
         newest, opened_age = Bucket(newest.number + 1, _shards_after(newest, ids)), age
 
     watermark = earliest - window
-    # Until an id is forgotten it may still go back, or a catalog made by a clock far ahead would call everything late.
+    # The watermark may move back until the first bucket has expired. Otherwise a catalog that was made while the clock
+    # was far ahead would refuse every message as late.
     if len(sealed) < newest.number:
         watermark = max(watermark, layout.watermark)
 
-    if len(periods) == 1:  # so young that the clock may have been behind ever since it was made
+    if len(periods) == 1:  # The catalog is so young that the clock may have been behind ever since it was made.
         sealed = [replace(bucket, sealed_at=latest - (age - bucket.sealed_age)) for bucket in sealed]
-    # A seal dated by a clock that was ahead would otherwise wait for that date.
+    # A bucket that was sealed while the clock was ahead would otherwise not expire until after that date.
     sealed = [replace(bucket, sealed_at=latest) if bucket.sealed_at > latest else bucket for bucket in sealed]
-    # One span to spare, for a step of the clock that was too small to notice.
+    # Buckets are kept one span longer, to allow for a jump of the clock that was too small to notice.
     collected = tuple(b for b in sealed if age - b.sealed_age >= window + span and b.sealed_at + span <= watermark)
     buckets = (newest, *(bucket for bucket in sealed if bucket not in collected))
     return replace(
@@ -100,7 +104,7 @@ def advance(layout: Layout, *, room: int, now: int, window: int, token: str) -> 
 
 
 def emptied(layout: Layout, token: str) -> Layout:
-    """With every bucket collected, and a new one open."""
+    """Return the layout with every bucket expired, and a new one open."""
     opened = Bucket(layout.buckets[0].number + 1, MIN_SHARDS)
     return replace(layout, shape=token, buckets=(opened,), garbage=layout.garbage + layout.buckets)
 
@@ -113,6 +117,6 @@ def _with_reading(periods: tuple[Period, ...], age: int, ahead: int, *, length: 
 
 
 def _shards_after(bucket: Bucket, ids: int) -> int:
-    """Enough for half as many ids again as the last bucket took."""
+    """Size the next bucket for 1.5 times the ids that the last one took, or by GROWTH if that one filled up."""
     wanted = bucket.shards * GROWTH if ids >= bucket.capacity else ids * 3 // 2 // IDS_PER_SHARD
     return min(max(wanted, MIN_SHARDS), MAX_SHARDS)

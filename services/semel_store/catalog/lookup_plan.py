@@ -1,6 +1,6 @@
-"""Which shards a script must look in for which ids, packed for `ids.lua`. No I/O.
+"""Plans in which shards `ids.lua` must look for which ids. No I/O.
 
-This runs for every id, so it goes a bucket at a time and calls no Python function for a row.
+This runs for every published id, so it works on a whole bucket at a time and calls no Python function for each row.
 """
 
 import struct
@@ -17,14 +17,14 @@ from semel_store.sink_keys import shard_prefix
 LOOKUPS = Counter("semel_store_catalog_lookups", "Ids that were looked up in a catalog.")
 PROBES = Counter("semel_store_catalog_probes", "Buckets that Redis was asked to look in for those ids.")
 
-_leading_words = struct.Struct(">I12x").iter_unpack  # an id's first four bytes choose its shard
+_leading_words = struct.Struct(">I12x").iter_unpack  # An id's first four bytes choose its shard.
 
 
 def plan_lookups(
     sink: str, layout: Layout, filters: Filters, ids: Sequence[bytes], rows: Sequence[int], keys: list[str]
 ) -> bytes:
-    """The plan for `ids`, which the script numbers as `rows`. Adds the shards to the script's `keys`, each once."""
-    # The script reports by id, so an id that comes in several rows is probed under any one of them.
+    """Pack the plan for `ids`, whose row numbers are `rows`, and add each shard that it needs to `keys` once."""
+    # The script reports by id, so an id that comes in several rows may be looked up under any one of them.
     row_of = dict(zip(ids, rows, strict=True))
     lookup_rows: list[int] = []
     key_indexes: list[int] = []

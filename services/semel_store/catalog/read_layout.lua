@@ -1,7 +1,9 @@
+-- Reads a catalog's layout, with the time.
+--
 -- KEYS: the catalog's state, a hash of
 --   layout     the buckets, as JSON
 --   shape      the layout's token, which a publish must know
---   watermark  the layout's, where a publish can read it cheaply
+--   watermark  a copy of the layout's watermark, which a publish can read cheaply
 --   room       how many more ids the open bucket takes
 -- Returns {now, layout, room}.
 

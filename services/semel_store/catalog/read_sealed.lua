@@ -1,5 +1,5 @@
--- Reads some shards of a sealed bucket. The seal is checked in the same step, since a collection, a failover or a
--- restore can take ids away between any two steps, and a filter that lacks an id would let it in twice.
+-- Reads some shards of a sealed bucket. The seal is checked in the same step, because expiry, a failover or a restore
+-- can remove ids between any two steps, and a filter that lacks an id would let its duplicate in.
 --
 -- KEYS: the catalog's state, then the shards
 -- ARGV: the bucket's number and seal

@@ -1,4 +1,4 @@
-"""The queue operations that follow publishing: leasing, settling, re-timing and recovery."""
+"""The queue operations that deliver messages: leasing, settling, rescheduling, resuming and redriving."""
 
 import asyncio
 
@@ -17,7 +17,7 @@ RESUME = Script("queues/queue.lua", "queues/resume.lua")
 LIST_DEAD_LETTERS = Script("queues/queue.lua", "queues/list_dead_letters.lua", read_only=True)
 REDRIVE = Script("queues/queue.lua", "queues/redrive.lua")
 
-MAX_SCRIPT_BYTES = 4 * 2**20  # of payloads that one script copies, which keeps it to milliseconds
+MAX_SCRIPT_BYTES = 4 * 2**20  # One script copies no more payload than this, which keeps it to milliseconds.
 
 
 async def settle_and_lease(backend: Backend, op: queues.SettleAndLease) -> queues.Leased:
@@ -63,7 +63,7 @@ async def find_backlogs(backend: Backend, op: queues.FindBacklogs) -> queues.Bac
 async def _may_have_backlog(backend: Backend, pending: str) -> bool:
     try:
         return bool(await backend.command("EXISTS", pending))
-    except BackendError:  # one lost shard must not hide the backlogs on the others
+    except BackendError:  # One unreachable shard must not hide the backlogs on the others.
         return True
 
 

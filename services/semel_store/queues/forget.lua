@@ -7,8 +7,8 @@
 local GONE, IN_USE, DRAINING, CATALOG_LEFT = 0, 1, 2, 3
 
 if state.sequence > tonumber(ARGV[1]) or call('EXISTS', MESSAGES) == 1 then return IN_USE end
--- A replica whose lease was cut short reports once more, which would write the state again.
--- A time further off than any lease was written before the clock stepped back.
+-- A replica whose lease was cut short reports once more, which would write the state again, so this waits until
+-- `quiet_at`. A time further off than any lease is ignored, because it was written before the clock stepped back.
 if state.quiet_at > now and state.quiet_at <= now + ARGV[2] then return DRAINING end
 if call('EXISTS', KEYS[12]) == 1 then return CATALOG_LEFT end
 call('DEL', STATE)

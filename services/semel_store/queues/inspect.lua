@@ -1,3 +1,5 @@
+-- Reads a queue's counts and state.
+--
 -- KEYS: the queue's
 -- Returns the fields of a QueueStatus.
 

@@ -1,6 +1,7 @@
--- Finds where a message is. Deliveries keep no index for this: they would pay for it, and only people ask.
+-- Finds leases by message id. There is no index for this, because it would slow every delivery and only the recovery
+-- commands need it.
 
--- Each leased id's lease and when it runs out. A replica holds no more than 1,000, which bounds this.
+-- Returns each leased id's lease, and when it expires. A replica has at most 1,000 leases, which bounds the work.
 local function leases_by_id()
   local found, leases, ends = call('ZRANGE', LEASES, 0, -1, 'WITHSCORES'), {}, {}
   for at = 1, #found, 2 do

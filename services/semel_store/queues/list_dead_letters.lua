@@ -1,3 +1,5 @@
+-- Lists a page of dead letters.
+--
 -- KEYS: the queue's
 -- ARGV: the sequence to start after, the most letters and the most bytes to return
 -- Returns {letters, whether there are more}.

@@ -1,11 +1,11 @@
--- Shows a page of the backlog or of its failing messages, or one message, which may be a dead letter.
+-- Lists a page of the backlog or of its failing messages, or one message, which may be a dead letter.
 --
 -- KEYS: the queue's
 -- ARGV: the sequence to start after, the most messages and bytes, whether only failing ones, then an id or nothing
 -- Returns {now, the fields of each StoredMessage, whether there are more}.
 
 local READY_NOW, IN_FLIGHT, ASLEEP, BEHIND, READY_OR_BEHIND, DEAD_LETTER = 0, 1, 2, 3, 4, 5
-local LOOK_BACK = 1000 -- older messages among which to look for the one that a message waits behind
+local LOOK_BACK = 1000 -- This many older messages are searched for the one that a message waits behind.
 
 local limit, byte_room, named = tonumber(ARGV[2]), tonumber(ARGV[3]), ARGV[5]
 

@@ -1,3 +1,5 @@
+-- Counts what a purge would discard, and changes nothing.
+--
 -- KEYS: the queue's
 -- ARGV: whether the backlog goes too, then any named ids
 -- Returns {how many a purge would discard, the last sequence that it would reach}.

@@ -8,11 +8,12 @@
 -- Returns packed admissions, sequences and `needed`, or nil if the plan is outdated.
 
 local ACCEPTED, DUPLICATE, LATE, BACKLOG_FULL, STORE_FULL = 0, 1, 2, 3, 4
--- A publish finds room for all of its new rows or none. Until its first new row, `needed` is the bytes it has left.
+-- A publish is admitted with all of its new rows or with none. Until its first new row, `needed` is the size of its
+-- remaining rows. From then on it is one of these two values.
 local ADMITTED, REFUSED = 0, -1
 
 local CATALOG, ID_BYTES, BEFORE_ENVELOPES = KEYS[12], 16, 6
-local arguments, cut = ARGV, string.sub -- a global costs a look-up each time
+local arguments, cut = ARGV, string.sub -- Locals are faster than globals, which Lua looks up at each use.
 local has_room, max_bytes, needed = ARGV[1] == '1', tonumber(ARGV[2]), tonumber(ARGV[3])
 local first_sent_at, key_lengths, publish_bytes = cmsgpack.unpack(ARGV[4])
 local count = #first_sent_at
@@ -63,6 +64,7 @@ end
 call_with('HSET', MESSAGES, messages)
 enqueue(ids, ordering_keys)
 save_state()
--- Scripts do not roll back, so ids go last: one without its message would make the retry a duplicate of nothing.
+-- A script that fails does not roll back, so the ids are remembered last. If an id were remembered without its message,
+-- the producer's retry would be dropped as a duplicate.
 remember(CATALOG, to_remember, all_ids, open_shards)
 return cmsgpack.pack({admissions, sequences, needed})

@@ -1,4 +1,4 @@
-"""Publishing: a batch's publishes to one sink share scripts, and a large one is spread over several."""
+"""Runs publishes. Those of one batch to one sink share scripts, and a large one is split over several."""
 
 from bisect import bisect_left
 from collections.abc import Iterator
@@ -17,12 +17,13 @@ TARGET_SCRIPT_BYTES = 2**20
 
 
 async def publish(backend: Backend, catalogs: Catalogs, operations: list[Publish]) -> list[Published]:
-    """The operations must agree in everything but their rows."""
+    """Run several publishes together. They must be equal in everything but their rows."""
     rows = [row for operation in operations for row in operation.rows]
     bytes_before = [0, *accumulate(map(stored_size, rows))]
     ends = list(accumulate([len(operation.rows) for operation in operations]))
     spans = list(zip([0, *ends], ends, strict=False))
-    publish_bytes = [0] * (len(rows) + 1)  # at the first row of each publish, the bytes of all its rows
+    # The entry for a publish's first row is the size of all its rows. The other entries are 0.
+    publish_bytes = [0] * (len(rows) + 1)
     for start, end in spans:
         publish_bytes[start] = bytes_before[end] - bytes_before[start]
 
@@ -39,7 +40,7 @@ async def publish(backend: Backend, catalogs: Catalogs, operations: list[Publish
 
 
 def _script_ranges(bytes_before: list[int]) -> Iterator[tuple[int, int]]:
-    """Where each script's rows start and end."""
+    """Split the rows into ranges that each fit one script, and yield their starts and ends."""
     start, count = 0, len(bytes_before) - 1
     while start < count:
         end = min(bisect_left(bytes_before, bytes_before[start] + TARGET_SCRIPT_BYTES), start + MAX_SCRIPT_ROWS, count)

@@ -4,7 +4,7 @@
 -- ARGV: the most messages and bytes, the last sequence to discard, whether the backlog goes too, then any named ids
 -- Returns {how many went, how many are left to go}.
 
-local PAGE = 1000 -- ids that a step looks at in each place
+local PAGE = 1000 -- A step looks at this many ids in each set or list.
 
 local through, backlog_too, named = tonumber(ARGV[3]), ARGV[4] == '1', {unpack(ARGV, 5)}
 local count, job = 0, {}
@@ -44,7 +44,7 @@ local function purge_letters()
 end
 
 local function purge_backlog()
-  -- Leases go first: what has been leased since the last step is the only part that can still reach the receiver.
+  -- Leased messages go first, because only those leased since the last step can still reach the receiver.
   for id in pairs(leases) do
     if has_room() and job.wants(id) then state.quiet_at = math.max(state.quiet_at, take_out_active(job, id)) end
   end
@@ -53,7 +53,8 @@ local function purge_backlog()
   for _, id in ipairs(waiting) do
     if has_room() then take_out_active(job, id) end
   end
-  -- The oldest message waits behind none. If it was not found, it is ready, with newer ones in front: they step back.
+  -- The oldest message waits behind no other. If this step did not find it, it is further back in `ready`, so the newer
+  -- messages at the front are moved to the back.
   if count == 0 and #waiting > 0 then call_with('RPUSH', READY, call('LPOP', READY, PAGE)) end
 end
 

@@ -4,11 +4,11 @@
 --   messages    hash, id -> a header (below), the ordering key and the envelope
 --   pending     set of unacknowledged ids, scored by sequence
 --   ready       list of ids that have not been leased yet
---   leases      set of leases, scored by when they run out
+--   leases      set of leases, scored by when they expire
 --   sleeping    set of ids that wait for a retry, scored by when it is due
 --   dead        set of dead letters' ids, scored by sequence
 --   failing     set of pending ids whose last attempt failed or whose format is newer, scored by sequence
---   progress    hash, id -> the sink's account of its attempts, or of its redrive
+--   progress    hash, id -> the sink's record of the message's attempts, or of its redrive
 --   last        hash, ordering key -> the newest pending id with it
 --   successors  hash, id -> the id that waits behind it
 --
@@ -16,9 +16,14 @@
 
 local STATE, MESSAGES, PENDING, READY, LEASES, SLEEPING, DEAD, FAILING, PROGRESS, LAST, SUCCESSORS = unpack(KEYS, 1, 11)
 local FORMAT = 1
-local HEADER, HEADER_BYTES = '>BI6B', 8 -- format, published_at, the ordering key's length
-local BREAKER_THRESHOLD = 32 -- this many in a row whose first attempt failed mean that the receiver is down
+local HEADER, HEADER_BYTES = '>BI6B', 8 -- The header is the format, published_at and the ordering key's length.
+-- The circuit breaker opens when the first attempts of this many messages in a row find the receiver down.
+local BREAKER_THRESHOLD = 32
 
+-- These are the fields of `state`, with their defaults. Their names are stored data, so some differ from the code's
+-- terms: `shown_at` is when a replica last sent the settings, `tokens` are those of the latest calls that leased,
+-- `rate_at` is GCRA's theoretical arrival time, `outages` is the circuit breaker's count of failures, `held_until` is
+-- the end of a Retry-After, and `quiet_at` is when the last lease that a purge cut short would have expired.
 local stored = {
   format = FORMAT, sequence = 0, bytes = 0,
   settings = '', shown_at = 0, tokens = '',
@@ -34,9 +39,9 @@ do
   end
   if stored.format ~= FORMAT then error('this queue has format ' .. stored.format .. ', which a newer Semel wrote') end
 end
-local state = setmetatable({}, {__index = stored}) -- holds only what this script has set
+local state = setmetatable({}, {__index = stored}) -- It contains only the fields that this script has set.
 
--- Redis commands take no empty lists.
+-- Runs a command with a list of values, and skips it if the list is empty, which Redis would refuse.
 local function call_with(command, key, values)
   if #values == 0 then return {} end
   return call(command, key, unpack(values))
@@ -57,7 +62,7 @@ local function paused_ms()
   return state.paused_ms + math.max(0, ended_at - state.paused_since)
 end
 
--- A pause that ran out by itself is closed before this script can begin another.
+-- A hold that has expired is added to the total now, before this script can begin another pause.
 if not is_paused() then state.paused_ms, state.paused_since = paused_ms(), 0 end
 
 -- Writes only what changed, so that a look at an idle queue costs no fsync.
@@ -93,7 +98,8 @@ local function encode_message(ordering_key, envelope)
   return struct.pack(HEADER, FORMAT, now, #ordering_key) .. ordering_key .. envelope
 end
 
--- Returns when it was published, its ordering key, and where its envelope starts, or nothing if its format is newer.
+-- Returns when a message was published, its ordering key and where its envelope starts. Returns nothing if its format
+-- is newer.
 local function decode_message(value)
   if string.byte(value) ~= FORMAT then return end
   local _, published_at, length = struct.unpack(HEADER, value)
@@ -107,7 +113,8 @@ local function read_message(value)
   return published_at, ordering_key, string.sub(value, envelope_at)
 end
 
--- Puts each message that has an ordering key behind the last one with it, and returns the ids that wait for none.
+-- Puts each message that has an ordering key behind the last one with that key. Returns the ids that wait behind no
+-- other.
 local function chain_by_ordering_key(ids, ordering_keys)
   local distinct, last_of = {}, {}
   for n = 1, #ids do
@@ -129,17 +136,17 @@ local function chain_by_ordering_key(ids, ordering_keys)
   return ready
 end
 
--- Gives stored messages their sequences, and queues each one that no other with its ordering key is ahead of.
+-- Gives stored messages their sequences. Each becomes ready unless it must wait behind another with its ordering key.
 local function enqueue(ids, ordering_keys)
   local pending, last, format = {}, state.sequence, string.format
-  -- Redis would print each number as a float, which takes longer than storing it.
+  -- Redis would format each Lua number as a float, which takes longer than storing it, so it is given strings.
   for n = 1, #ids do pending[2 * n - 1], pending[2 * n] = format('%d', last + n), ids[n] end
   state.sequence = last + #ids
   call_with('ZADD', PENDING, pending)
   call_with('RPUSH', READY, chain_by_ordering_key(ids, ordering_keys))
 end
 
--- For messages that have ordering keys, and have left the backlog.
+-- Makes the next message of each ordering key ready, once the given messages have left the backlog.
 local function unblock_successors(ids, ordering_keys)
   local ready, ended = {}, {}
   for n, successor in ipairs(call_with('HMGET', SUCCESSORS, ids)) do

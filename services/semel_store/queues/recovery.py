@@ -13,7 +13,7 @@ PLAN_PURGE = Script("queues/queue.lua", "queues/plan_purge.lua", read_only=True)
 PURGE = Script("queues/queue.lua", "queues/lease_lookup.lua", "queues/removal.lua", "queues/purge.lua")
 FORGET = Script("queues/queue.lua", "queues/forget.lua")
 
-MAX_REMOVED_ROWS = 500  # for one script: each takes about eight commands
+MAX_REMOVED_ROWS = 500  # One script removes no more messages than this, since each takes about eight commands.
 
 
 async def list_messages(backend: Backend, op: queues.ListMessages) -> queues.MessagePage:

@@ -1,4 +1,4 @@
--- Queues dead letters again, under new sequences and with no attempts to their name. Those in a newer format stay.
+-- Queues dead letters again, with new sequences and no recorded attempts. Those in a newer format remain dead letters.
 --
 -- KEYS: the queue's
 -- ARGV: the sequence to start after, the last one to redrive (0 for all so far), the most letters and bytes for a page,

@@ -3,7 +3,8 @@
 -- ARGV: first the most messages and the most bytes
 -- A `job` has `wants(id)`, for a pending id, and `dispose(id, size)`, which is called while the id is still pending.
 
-local HANDOVER_MS = 1000 -- a wanted message that finds no room sleeps this long, where the next step finds it at once
+-- A wanted message for which this step has no room sleeps this long, so that the next step finds it at once.
+local HANDOVER_MS = 1000
 
 local row_room, byte_room = tonumber(ARGV[1]), tonumber(ARGV[2])
 local leases, lease_ends = leases_by_id()
@@ -16,7 +17,8 @@ local function spend(rows, bytes)
   row_room, byte_room = row_room - rows, byte_room - bytes
 end
 
--- A message in a newer format does not tell its ordering key, so the line that ends with it is searched for.
+-- The ordering key of a message in a newer format cannot be read, so `last` is searched for the key whose newest
+-- message it is.
 local function key_of_last(id)
   local cursor, found = '0', nil
   repeat
@@ -29,8 +31,9 @@ local function key_of_last(id)
   return ''
 end
 
--- For a message that has just left its place. Wanted messages right behind it go too, and the next one moves up:
--- behind `ahead` if there is one, and otherwise to be delivered, from `not_before` on.
+-- Finishes removing a message that the caller has taken out of its set or list. Wanted messages directly behind it are
+-- removed too. The next one with its ordering key then waits behind `ahead` if that is given, and otherwise may be
+-- delivered from `not_before` on.
 local function take_out(job, id, ahead, not_before)
   local ordering_key
   repeat
@@ -74,7 +77,7 @@ local function take_out_active(job, id)
   local due = call('ZSCORE', SLEEPING, id)
   if due then
     call('ZREM', SLEEPING, id)
-    -- One that sleeps without having failed is waiting for such a lease, and hands the wait on.
+    -- A message that sleeps without having failed is waiting for such a lease to end, so its successor must wait too.
     take_out(job, id, nil, call('ZSCORE', FAILING, id) and 0 or tonumber(due))
   end
 end

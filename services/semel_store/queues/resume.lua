@@ -1,3 +1,5 @@
+-- Ends a stop or a hold, closes the circuit breaker and renews all retry budgets.
+--
 -- KEYS: the queue's
 -- ARGV: when the resumption was asked for, or 0 for now
 

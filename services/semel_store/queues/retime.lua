@@ -1,4 +1,4 @@
--- Walks the sleeping retries a page at a time, so that the sink can time them by its new settings.
+-- Walks the sleeping retries a page at a time, so that the sink can reschedule them by its new settings.
 --
 -- KEYS: the queue's
 -- ARGV: the settings' digest, the bookmark of the page that was timed, then each id with its old and new due time
@@ -12,12 +12,12 @@ local function page()
   local pass, from, to = string.match(ARGV[2], '^(%d+) (%d+) (%d+)$')
   if tonumber(pass) == state.retime_pass then
     for at = 3, #ARGV, 3 do
-      -- One that has been attempted meanwhile has a newer time already.
+      -- A message that was attempted meanwhile already has a newer due time, and keeps it.
       if tonumber(call('ZSCORE', SLEEPING, ARGV[at])) == tonumber(ARGV[at + 1]) then
         call('ZADD', SLEEPING, ARGV[at + 2], ARGV[at])
       end
     end
-    -- The cursor moves only now, so a replica that dies with a page loses none.
+    -- The cursor moves only after a page has been applied, so no page is skipped if a replica dies while it has one.
     if from == state.retime_cursor then state.retime_cursor = to ~= '0' and to or '' end
   end
   if state.retime_cursor == '' then return {}, '' end

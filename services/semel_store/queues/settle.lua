@@ -1,5 +1,6 @@
--- What becomes of leased messages. A lease is the message's id, the exchange's random token, the message's
--- size and its ordering key: enough to settle it without reading its payload, and of no use once it has been reclaimed.
+-- Settles, renews and reclaims leases. A lease consists of the message's id, the random token of the call that made it,
+-- the message's size and its ordering key. That is enough to settle the message without reading its payload. The token
+-- also acts as a fencing token: a lease that was reclaimed can no longer settle anything.
 
 local LEASE = '>c16c8I4'
 local SLEEP, DEAD_LETTER, STOP = 0, 1, 2
@@ -46,7 +47,7 @@ local function acknowledge(leases)
   call_with('HDEL', MESSAGES, ids)
 end
 
--- Returns whether the lease was still held.
+-- Puts an undelivered message to sleep or among the dead letters. Returns false if the lease was no longer live.
 local function put_back(lease, fate, due, progress)
   if call('ZREM', LEASES, lease) == 0 then return false end
   local id, _, ordering_key = decode_lease(lease)
@@ -67,7 +68,7 @@ local function put_back(lease, fate, due, progress)
   return true
 end
 
--- Returns the leases that are gone.
+-- Extends the live leases, and returns those that were lost.
 local function renew(leases, lease_ms)
   local live, renewed, lost = call_with('ZMSCORE', LEASES, leases), {}, {}
   for n, lease in ipairs(leases) do

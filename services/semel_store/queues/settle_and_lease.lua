@@ -1,4 +1,4 @@
--- A replica's turn with a queue: it shows its settings, settles and renews its leases, and takes new ones.
+-- One replica's call to a queue. It adopts the replica's settings, settles and renews its leases, and makes new ones.
 --
 -- KEYS: the queue's
 -- ARGV: the settings as JSON, the terms as a packed map, its token, the delivered leases, the leases to renew,
@@ -7,9 +7,11 @@
 -- failing, retime, the last sequence, how many were ready}. Lua hashes every byte of a new string, so the caller cuts
 -- the envelopes out.
 
-local SETTINGS_REFRESH_MS = 10 * 1000 -- how often the time that settings were last shown is worth a write
-local SETTINGS_EXPIRY_MS = 150 * 1000 -- settings that no replica shows for this long give way even to older ones
-local RECENT_TOKENS = 32 -- a repeated exchange is recognised if no more than this many have leased since
+-- The time at which a replica last sent the settings is written at most this often.
+local SETTINGS_REFRESH_MS = 10 * 1000
+-- Settings that no replica has sent for this long are replaced even by older ones.
+local SETTINGS_EXPIRY_MS = 150 * 1000
+local RECENT_TOKENS = 32 -- A repeated call is recognised if no more than this many calls have leased since.
 local NEVER = -1
 
 local settings, terms, token = cjson.decode(ARGV[1]), cmsgpack.unpack(ARGV[2]), ARGV[3]
@@ -20,7 +22,7 @@ local function take(count)
   return {unpack(ARGV, next_argument - count, next_argument - 1)}
 end
 
--- Returns whether this replica's settings are the ones in force.
+-- Stores this replica's settings unless newer ones are in force. Returns whether the replica's are in force now.
 local function adopt_settings()
   if state.settings ~= ARGV[1] then
     local known = state.settings ~= '' and cjson.decode(state.settings)
@@ -47,7 +49,8 @@ local function settle(current)
     fate = tonumber(fate)
     -- What was decided before an edit or a resumption is decided again, at the next lease.
     if not current or tonumber(epoch) ~= state.epoch then fate, due = SLEEP, 0 end
-    -- No request was made for an unreadable one, so it gives its turn back, unless later turns have been given out.
+    -- No request was made for an unreadable message, so its slot in the rate limit is refunded, unless a later call has
+    -- leased since.
     local unused = put_back(lease, fate, due, progress) and unreadable == '1'
     if unused and token_of(lease) == string.sub(state.tokens, 1, #token) then
       state.rate_at = state.rate_at - settings.rate_interval_ms
@@ -58,7 +61,8 @@ local function settle(current)
   return lost
 end
 
--- The rate limit is a virtual schedule: `rate_at` is when the next attempt would be due if none came early.
+-- The rate limit is the generic cell rate algorithm (GCRA). `rate_at` is its theoretical arrival time, at which the
+-- next attempt would be due if none came early. Returns how many attempts may start now, and how long until one may.
 local function gcra_allowance()
   local interval, burst = settings.rate_interval_ms, settings.rate_burst
   if interval == 0 then return math.huge, 0 end
@@ -70,8 +74,8 @@ end
 local leased_ids, leases, messages, starts, scored, unreadable_ids = {}, {}, {}, {}, {}, {}
 local byte_room, from_ready = terms.max_bytes, 0
 
--- Leases from the front of `ids` while there is room, and returns how many it took. Those in a newer format are
--- taken too, but only to be put off.
+-- Leases from the front of `ids` while there is room, and returns how many it took. Messages in a newer format count as
+-- taken, but are postponed and get no lease.
 local function lease(ids)
   local runs_out, count = tostring(now + terms.lease_ms), #leases
   for n = 1, #ids do
@@ -91,7 +95,7 @@ local function lease(ids)
   return #ids
 end
 
--- They keep their places in their lines, and come due again for a store that can read them.
+-- Unreadable messages sleep until a newer store may be there to read them. They keep their order within their keys.
 local function postpone_unreadable()
   for _, id in ipairs(unreadable_ids) do
     call('ZADD', SLEEPING, now + terms.newer_format_ms, id)
@@ -125,8 +129,9 @@ local function lease_new(most)
   from_ready = #leases - retries
 end
 
--- While the receiver is down, one message at a time finds out whether it is back. Retries go first, so that
--- few new messages spend their budget. A new one is taken from the far end, past any run of poison messages.
+-- While the circuit breaker is open, one message at a time is leased as a half-open probe. Retries are preferred, so
+-- that few new messages spend their retry budget. A new message is taken from the back of `ready`, so that a run of
+-- poison messages at the front cannot keep the breaker open.
 local function lease_half_open_probe()
   local has_new = call('EXISTS', READY) == 1
   if not has_new or now - state.probed_new_at < settings.new_probe_interval_ms then lease_retries(1) end

@@ -1,13 +1,13 @@
 -- One step of setting named messages aside as dead letters. Those that are leased or asleep are found at once. For
--- the rest, each step searches a stretch of `ready` and of `successors`, and goes round again until none is left.
+-- the rest, each step searches a page of `ready` and of `successors`, and goes round again until none is left.
 --
 -- KEYS: the queue's
 -- ARGV: the most messages and bytes, the progress for a message that has none, the two cursors, then the ids
 -- Returns {each id's Skipping, the two cursors}.
 
 local SEARCHING, SET_ASIDE, CUT_SHORT, NOT_FOUND = 0, 1, 2, 3
-local READY_PAGE, SUCCESSORS_PAGE = 4000, 1000 -- ids, which take a millisecond or two each
-local DEEP_REMOVAL_ROWS = 20 -- what it counts as to reach into the middle of a long list
+local READY_PAGE, SUCCESSORS_PAGE = 4000, 1000 -- A page of this many ids takes a millisecond or two to search.
+local DEEP_REMOVAL_ROWS = 20 -- Removing a message from the middle of a long list costs as much as this many rows.
 
 local ready_end, successors_cursor, ids = tonumber(ARGV[4]), ARGV[5], {unpack(ARGV, 6)}
 
@@ -26,7 +26,8 @@ function job.dispose(id)
   sequences[id] = nil
 end
 
--- From the back to the front, the way that messages move, so that none slips past. The front is looked at first.
+-- Searches `ready` from the back to the front. Messages move the same way, so none can slip past the search. The first
+-- step of a search looks at the front.
 local function search_ready()
   local start = ready_end - READY_PAGE
   if start <= 0 then
@@ -36,7 +37,7 @@ local function search_ready()
   local page = call('LRANGE', READY, start, ready_end - 1)
   for n = #page, 1, -1 do
     if job.wants(page[n]) and has_room() then
-      -- Closing the gap would take as long as the list is, so the last message fills it.
+      -- Closing the gap would take time in proportion to the list's length, so the last message fills it.
       local last = call('RPOP', READY)
       if last ~= page[n] then call('LSET', READY, start + n - 1, last) end
       spend(DEEP_REMOVAL_ROWS, 0)

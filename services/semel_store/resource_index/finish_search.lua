@@ -1,7 +1,7 @@
--- Ends a search, which has entered every resource that has data.
+-- Records the end of a search, which has registered every resource that has data, and drops those not seen for long.
 --
--- KEYS: the directory
--- ARGV: the mark of a search, and for how many milliseconds a resource must not have been seen to be dropped
+-- KEYS: the resource index
+-- ARGV: the member that records the last search, and after how many milliseconds an unseen resource is dropped
 
 call('ZADD', KEYS[1], now, ARGV[1])
 call('ZREMRANGEBYSCORE', KEYS[1], '-inf', now - ARGV[2])

@@ -1,7 +1,7 @@
-"""Which policies have unfinished claims, and which sinks have data, whether or not the resources still exist.
+"""The resource index lists the policies with unfinished claims and the sinks with data, even deleted ones.
 
-A store enters a resource when it first serves it, and again each hour. A search of Redis's keys finds what no store
-entered, such as an earlier release's data, and drops what is gone. It runs only when the directory is read.
+A store registers a resource when it first serves it, and again each hour. A search of Redis's keys finds what no store
+registered, such as an earlier release's data, and drops what is gone. It runs only when the index is read.
 """
 
 import asyncio
@@ -21,19 +21,20 @@ FINISH_SEARCH = Script("resource_index/finish_search.lua")
 INDEX_KEYS = ["semel:directory:{all}"]
 POLICY, SINK, SEARCH_MARK = "policy", "sink", "searched"
 
-REFRESH_SECONDS = 3600  # between entries of one resource by one store, and between searches
-RETRY_SECONDS = 5  # after an entry has failed
-UNSEEN_MS = 3 * REFRESH_SECONDS * 1000  # by then a store that serves it has entered it again
-KEYS_PER_SCAN = 1000  # about a millisecond
-# Redis itself leaves out the keys that there are millions of: records, and catalog shards, whose names end in a digit.
+REFRESH_SECONDS = 3600  # A store registers each resource this often, and searches are at least this far apart.
+RETRY_SECONDS = 5  # A registration that failed may be tried again after this long.
+UNSEEN_MS = 3 * REFRESH_SECONDS * 1000  # Within this time, any store that serves a resource has registered it again.
+KEYS_PER_SCAN = 1000  # One SCAN of this many keys takes about a millisecond.
+# This pattern makes Redis skip the keys of which there are millions: key records, and catalog shards, whose names end
+# in a digit.
 SCAN_PATTERN = "semel:[su]*[^0-9]"
 
 _resource_in = re.compile(rb"semel:(?:(sink)|unfinished):\{([a-z0-9-]+/[a-z0-9.-]+)[:}]").match
 
 
 class Listing(NamedTuple):
-    names: dict[str, list[str]]  # sorted, by kind
-    complete: bool  # Redis has been searched
+    names: dict[str, list[str]]  # Each kind's names are sorted.
+    complete: bool  # Whether a search of Redis's keys has ever ended.
 
 
 class ResourceIndex:
@@ -44,13 +45,13 @@ class ResourceIndex:
         self._search: asyncio.Task[None] | None = None
 
     def note(self, kind: str, resource: str) -> None:
-        """Called for each batch, which does not wait for the entry."""
+        """Register a resource in the background if that is due, so that the batch that uses it does not wait."""
         if (kind, resource) not in self._registered:
             self._registered.add((kind, resource))
             self._start(self._register(kind, resource))
 
     async def read(self, patience_seconds: float) -> Listing:
-        """Starts a search if one is due. One that takes longer than this goes on, for a later call."""
+        """Read the index, after a search if one is due. A search that outlasts the patience goes on for later calls."""
         age_ms, names = await self._backend.run(READ, INDEX_KEYS, [SEARCH_MARK])
         if not 0 <= age_ms < REFRESH_SECONDS * 1000:
             if self._search is None or self._search.done():

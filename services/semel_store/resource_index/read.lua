@@ -1,5 +1,7 @@
--- KEYS: the directory
--- ARGV: the mark of a search
+-- Reads the resource index.
+--
+-- KEYS: the resource index
+-- ARGV: the member that records the last search
 -- Returns how many milliseconds ago the last search ended (or -1), and the names.
 
 local searched_at = call('ZSCORE', KEYS[1], ARGV[1])
