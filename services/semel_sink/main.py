@@ -10,9 +10,8 @@ from semel_core.config.sinks import SinkFolder
 from semel_core.runtime.tasks import run_with_background, task_group
 from semel_core.server import Listen, serve
 from semel_core.store.client import StoreClient
-from semel_sink.api.app import Api
+from semel_sink.api.app import sink_api
 from semel_sink.console.app import new_token, sign_in_link, with_console
-from semel_sink.console.reports import Reports
 from semel_sink.delivery.address_guard import AddressGuard
 from semel_sink.delivery.supervisor import Supervisor
 
@@ -43,8 +42,8 @@ async def run(
         async with task_group() as workers:
             supervisor = Supervisor(store, guard, workers)
             supervisor.apply(folder.current)
-            api = access.guard(Api(store, supervisor.workers, access))
-            app = with_console(api, store, Reports(store_url, access.admin_token), supervisor.workers, console_tokens)
+            api = access.guard(sink_api(store, supervisor.workers, access))
+            app = with_console(api, store, supervisor.workers, console_tokens)
             await run_with_background(
                 serve(app, listen, stop=stop, config=folder.describe),
                 folder.follow(supervisor.apply),

@@ -6,7 +6,7 @@ from pathlib import Path
 from semel_core.api.tokens import Access
 from semel_core.runtime.tasks import run_with_background
 from semel_core.server import Listen, serve
-from semel_store.api.app import Api
+from semel_store.api.app import store_api
 from semel_store.api.batches import Store
 from semel_store.backend.backend import Backend, RedisOptions
 
@@ -31,7 +31,7 @@ async def run(
     try:
         await backend.check()
         await run_with_background(
-            serve(access.guard(Api(store, access)), listen, stop=stop, ready=ready, config=dict),
+            serve(access.guard(store_api(store, access)), listen, stop=stop, ready=ready, config=dict),
             backend.watch(),
             store.catalogs.keep_filters(),
             access.follow_key_file(),

@@ -17,7 +17,7 @@ import pytest
 from semel_core.server import Capacity
 from semel_core.store.records import UNIDENTIFIED, Claim, Complete, Held, Outcome, Verdict
 from semel_core.store.wire import BATCH_PATH, MAX_BATCH_OPERATIONS, Failure
-from semel_store.api.app import MAX_OPERATIONS_IN_PROGRESS
+from semel_store.api.batch_route import MAX_OPERATIONS_IN_PROGRESS
 from tests.core.server.clients import Client, post
 from tests.gateway.parts import App
 from tests.support import usage

@@ -30,7 +30,7 @@ from semel_sink.delivery.attempt_result import AttemptResult, interpret
 from semel_sink.delivery.redaction import redact
 from semel_sink.delivery.redirects import NotFollowed, first_hop, next_hop
 from semel_sink.messages import LATEST_MS, make_row
-from semel_store.api.app import _parse as parse_batch
+from semel_store.api.batch_route import _parse as parse_batch
 from semel_store.backend.target import RedisOptions, parse_target
 from tests.gateway.parts import basic, jwt
 from tests.hostile.fuzzing import fuzz, mutated, mutated_text, reshaped

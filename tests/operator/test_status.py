@@ -2,6 +2,7 @@ from dataclasses import replace
 
 import pytest
 
+from semel_core.api.answers.sinks import SinkStatus
 from semel_operator.reconcile import desired, objects, status
 from semel_operator.reconcile.objects import Resource, Service
 from semel_operator.reconcile.status import ObservedConfig
@@ -24,7 +25,22 @@ POD = objects.read_pod(
         "status": {"phase": "Running", "podIP": "192.0.2.1"},
     }
 )
-IDLE = {"state": "Running", "backlogMessages": 0, "deadLetters": 0, "lagSeconds": 0.4, "error": None}
+IDLE = SinkStatus(
+    state="Running",
+    backlog_messages=0,
+    backlog_bytes=0,
+    in_flight=0,
+    dead_letters=0,
+    acknowledged_through=0,
+    lag_seconds=0.4,
+    error=None,
+    failing_messages=0,
+    next_attempt_at=None,
+    held_until=None,
+    receiver_down=False,
+    secret_error=None,
+    causes=[],
+)
 
 
 def judge(pod=POD, services=(), **shown):
@@ -60,7 +76,9 @@ def test_a_service_that_reaches_the_app_itself_gets_the_fix(app, target, bypasse
 
 def sink_status(previous, now, **queue):
     [planned] = plan([sink()]).values()
-    verdict = status.judge_sink(planned, [], [ObservedConfig(POD, {"shop/orders": planned.version})], IDLE | queue)
+    verdict = status.judge_sink(
+        planned, [], [ObservedConfig(POD, {"shop/orders": planned.version})], IDLE.model_copy(update=queue)
+    )
     return status.next_status(previous, verdict, 1, now)
 
 

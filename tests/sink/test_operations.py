@@ -176,11 +176,11 @@ async def test_long_calls_go_in_turns(store, name, monkeypatch):
     sinks = operations.Operations(queue.client, {queue.sink: Idle()})
     await queue.publish(*range(1600))
     ids = [lease[:16].hex() for lease in (await queue.settle_and_lease(1000)).leases]
-    assert [len(one.skipped) for one in await turns(sinks.skip, calls.Skip, messageIds=ids)] == [500, 1000]
+    assert [len(one.skipped) for one in await turns(sinks.skip, calls.SkipBody, messageIds=ids)] == [500, 1000]
     ids = [lease[:16].hex() for lease in (await queue.settle_and_lease(100)).leases]
-    await sinks.skip(queue.sink, calls.Skip(messageIds=ids))
-    assert [one.redriven for one in await turns(sinks.redrive, calls.Redrive)] == [1000, 100]
-    assert [one.left for one in await turns(sinks.purge, calls.Purge, scope="everything")] == [1100, 600, 100, 0]
+    await sinks.skip(queue.sink, calls.SkipBody(messageIds=ids))
+    assert [one.redriven for one in await turns(sinks.redrive, calls.RedriveBody)] == [1000, 100]
+    assert [one.left for one in await turns(sinks.purge, calls.PurgeBody, scope="everything")] == [1100, 600, 100, 0]
     queue.client.close()
 
 

@@ -1,4 +1,4 @@
-"""The little that plain ASGI handlers share."""
+"""Types and helpers for plain ASGI handlers."""
 
 from collections.abc import Awaitable, Callable, MutableMapping
 from typing import Any

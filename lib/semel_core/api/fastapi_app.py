@@ -1,23 +1,20 @@
-"""FastAPI as the store and the sink service set it up: every error is a problem, and no page needs outside assets."""
+"""FastAPI as the store and the sink service set it up, so that every error is answered with a problem."""
 
-from fastapi import APIRouter, FastAPI, Request, Response
+from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from pydantic import ValidationError
 from starlette.exceptions import HTTPException
 
-from semel_core.api.problems import RETRY_AFTER_SECONDS, Problem, method_not_allowed, render_problem
+from semel_core.api.problems import RETRY_AFTER_SECONDS, Problem, render_problem
 from semel_core.store.client import StoreUnavailable
 
-OPENAPI_PATH = "/openapi.json"
 
-
-def json_api(title: str, routes: APIRouter) -> FastAPI:
-    app = FastAPI(title=title, version="v1", openapi_url=OPENAPI_PATH, docs_url=None, redoc_url=None)
-    app.router.redirect_slashes = False
-    app.include_router(routes)
+def json_api(title: str) -> FastAPI:
+    """An app with no routes yet, not even FastAPI's own."""
+    app = FastAPI(title=title, version="v1", openapi_url=None, redirect_slashes=False)
     for kind in (Problem, StoreUnavailable, HTTPException, RequestValidationError, ValidationError):
         app.add_exception_handler(kind, _refuse)
-    app.add_exception_handler(Exception, let_rise)
+    app.add_exception_handler(Exception, reraise)
     return app
 
 
@@ -26,8 +23,8 @@ def store_problem(error: StoreUnavailable) -> Problem:
     return Problem(503, "store-unavailable", detail, retry_after=RETRY_AFTER_SECONDS).because(error)
 
 
-async def let_rise(request: Request, error: Exception) -> Response:
-    """The server answers a crash with a problem and logs both as one. Starlette would send plain text first."""
+async def reraise(request: Request, error: Exception) -> Response:
+    """Leave a crash to the server, which logs it and answers with a problem. Starlette would answer in plain text."""
     raise error
 
 
@@ -43,9 +40,11 @@ async def _refuse(request: Request, error: Exception) -> Response:
             problem = Problem(400, "request-invalid", f"{place}: {first['msg']}.")
         case HTTPException(status_code=400):
             problem = Problem(400, "request-invalid", "The body is not JSON in UTF-8, or is nested too deeply.")
-        case HTTPException(status_code=405):
-            problem = method_not_allowed(dict(error.headers or {})["Allow"])
         case _:
-            problem = Problem(404, "not-found", f"There is no such call; {OPENAPI_PATH} lists them.")
+            raise error
+    return problem_response(request, problem)
+
+
+def problem_response(request: Request, problem: Problem) -> Response:
     headers, body = render_problem(problem, request.scope)
     return Response(body, problem.status, {name.decode(): value.decode() for name, value in headers})

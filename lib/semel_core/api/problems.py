@@ -14,8 +14,8 @@ from semel_core.api.asgi import Header, Scope, Send, respond
 
 log = structlog.get_logger()
 
-RETRY_AFTER_SECONDS = 1  # the least that the header can say; most requests and hiccups are over by then
-MAX_LOGGED_PATH_BYTES = 256  # enough to know the route; a client may send 64 KiB
+RETRY_AFTER_SECONDS = 1  # The header's smallest value. Most requests and brief outages are over by then.
+MAX_LOGGED_PATH_BYTES = 256  # This is enough to tell the route. A client may send 64 KiB.
 
 PROBLEMS = Counter("semel_problems", "Requests that were answered with a problem, by its code.", ("code",))
 # An alert on an increase misses the first event of a series that did not start at zero.
@@ -26,7 +26,7 @@ PROBLEMS.labels("overloaded")
 class Problem(SemelError):
     """An answer other than success. `members` go into the body as they are, like `originalStatus`.
 
-    What only the log may say goes in the exception that it is raised `from`, or in `because`.
+    Details that are for the log and not for the client go in its cause: raise it `from` one, or use `because`.
     """
 
     def __init__(self, status: int, code: str, detail: str, *, retry_after: int | None = None, **members: object):
@@ -47,7 +47,7 @@ class Problem(SemelError):
 class ProblemStyle(NamedTuple):
     """What an app adds to every problem, the server's own included. It goes in the scope, as `problem_style`."""
 
-    headers: Callable[[Scope], list[Header]]  # they replace the problem's own of the same name
+    headers: Callable[[Scope], list[Header]]  # These replace the problem's own headers of the same name.
     documentation_url: str
 
 
@@ -61,7 +61,7 @@ def method_not_allowed(allowed: str) -> Problem:
 
 
 def log_problem(problem: Problem, scope: Scope) -> str:
-    """Count it, and write the one line that explains it. Returns the request id that finds the line."""
+    """Count the problem and log one line about it. Returns the request id, which is in that line."""
     PROBLEMS.labels(problem.code).inc()
     request_id = secrets.token_hex(8)
     line = {"requestId": request_id, "status": problem.status, "code": problem.code, "detail": problem.detail}
@@ -74,7 +74,7 @@ def log_problem(problem: Problem, scope: Scope) -> str:
     elif problem.code == "internal-error":
         log.error("request_failed", **line, exc_info=problem.__cause__)
     else:
-        tell = log.error if problem.code == "outcome-unknown" else log.warning  # only the first needs a person
+        tell = log.error if problem.code == "outcome-unknown" else log.warning  # An unknown outcome needs a person.
         tell("request_failed", **line, cause=str(problem.__cause__ or problem.detail))
     return request_id
 

@@ -13,7 +13,7 @@ from semel_core.runtime.reloading_value import ReloadingValue
 
 MIN_KEY_CHARACTERS = 32  # 128 bits, written as hex
 MAX_LIVE_KEYS = 2  # the old and the new one, during a rotation
-MAX_REMEMBERED_TOKENS = 4096  # only verified tokens are remembered, so a stranger cannot fill it
+MAX_REMEMBERED_TOKENS = 4096  # Only verified tokens are remembered, so a stranger cannot fill the cache.
 
 
 def policy_subject(resource: str) -> str:
@@ -48,7 +48,7 @@ def parse_root_keys(text: str, source: str) -> list[str]:
 
 
 class Access:
-    """Who may call a service. With no key file every program may, and the service must bind loopback."""
+    """Verifies tokens. With no key file every caller counts as the admin, so the service must bind loopback."""
 
     def __init__(self, key_file: Path | None, *, loopback: bool) -> None:
         if key_file is None and not loopback:
@@ -62,11 +62,11 @@ class Access:
         return mint(self._keys.value[0], ADMIN) if self._keys.value else None
 
     def admin_tokens(self) -> list[str]:
-        """One for each live key."""
+        """The admin token of each live root key."""
         return [mint(key, ADMIN) for key in self._keys.value]
 
     def guard(self, api: App) -> App:
-        """A web page has no token to send, so only an API that asks for none needs guarding."""
+        """Keep web pages out of an API that needs no token. Other APIs are safe, because a page has no token."""
         return api if self._keys.value else refusing_pages(api)
 
     def identify(self, authorization: bytes | None) -> str:
@@ -79,9 +79,6 @@ class Access:
             if len(self._subjects) < MAX_REMEMBERED_TOKENS:
                 self._subjects[authorization] = subject
         return subject
-
-    def require(self, authorization: bytes | None, subject: str) -> None:
-        check_subject(self.identify(authorization), subject)
 
     async def follow_key_file(self) -> None:
         if self._keys.value:

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Callable
 from itertools import cycle
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 
@@ -26,16 +26,20 @@ from semel_core.store.wire import (
 )
 
 TARGET_BATCH_BYTES = 2**20
-BULKY_BYTES = 32 * 2**10  # larger or slow operations have their own lanes, and hold up no claim or renewal
-BULKY_LANES = 2  # so that Redis works on one batch while the next is on its way
-DEFERRED_BYTES = TARGET_BATCH_BYTES // 8  # large replays come a few at a time, and are never all in memory
-BATCH_SECONDS = 5.0  # for a batch and its resends
-RESEND_PAUSES_SECONDS = (0.0, 0.005, 0.01, 0.02, 0.04, 0.08, 0.2, 0.4)  # gets past a replica that is going away
-PROBE_SECONDS = 2.0  # a probe whose packets were lost delays the news of the store's return by no more
+BULKY_BYTES = 32 * 2**10  # Larger or slow operations use separate lanes, so that they delay no claim or renewal.
+BULKY_LANES = 2  # With two, Redis works on one batch while the next is being sent.
+DEFERRED_BYTES = TARGET_BATCH_BYTES // 8  # Large replays are fetched a few at a time, to bound memory.
+BATCH_SECONDS = 5.0  # The timeout of a batch, including its resends.
+RESEND_PAUSES_SECONDS = (0.0, 0.005, 0.01, 0.02, 0.04, 0.08, 0.2, 0.4)  # These outlast the shutdown of a replica.
+PROBE_SECONDS = 2.0  # A lost probe keeps the circuit breaker open for at most this much longer.
 MAX_ANSWER_BYTES = 4 * MAX_BATCH_BYTES
 MAX_REFUSAL_BYTES = 500
+GET_SECONDS = 30.0  # Measuring a large Redis takes several seconds.
 
-_PROXY_STATUSES = frozenset({502, 503, 504})  # what a mesh or load balancer answers for a store that is away
+T = TypeVar("T")
+
+_PROXY_STATUSES = frozenset({502, 503, 504})  # A mesh or load balancer answers these when the store is down.
+_BATCH_TARGET = BATCH_PATH.encode()
 _UNFINISHED = frozenset({Failure, Deferred})
 _encode = msgspec.msgpack.Encoder().encode
 _decode = msgspec.msgpack.Decoder(
@@ -75,6 +79,20 @@ class StoreClient:
         """Send an operation with the next batch; `size` is the bytes it carries. Fails with StoreUnavailable."""
         return (next(self._bulky) if slow or size > BULKY_BYTES else self._small).submit(operation, size)
 
+    async def get(self, path: str, parse: Callable[[bytes], T]) -> T:
+        """Read a JSON route once, outside the batches, which it might hold up. Fails with StoreUnavailable."""
+        deadline = asyncio.get_running_loop().time() + GET_SECONDS
+        try:
+            status, content = await self._request(b"GET", path.encode(), b"", deadline)
+        except HttpError as error:
+            raise StoreUnavailable(f"the store cannot be reached: {error}") from error
+        if status != 200:
+            raise StoreUnavailable(_refusal(status, content))
+        try:
+            return parse(content)
+        except ValueError as error:
+            raise self._not_the_store(error) from error
+
     def close(self) -> None:
         for lane in self._lanes:
             lane.close()
@@ -111,7 +129,7 @@ class StoreClient:
         body = _encode(operations)
         while True:
             try:
-                status, content = await self._request(body, tries.deadline)
+                status, content = await self._request(b"POST", _BATCH_TARGET, body, tries.deadline)
             except HttpError as error:
                 tries.resent |= isinstance(error, OutcomeUnknown)
                 if await tries.pause():
@@ -123,31 +141,39 @@ class StoreClient:
             tries.refused = True
             if status == 503 and await tries.pause():
                 continue
-            cause = f"the store answered {status}: {content[:MAX_REFUSAL_BYTES].decode(errors='replace')}"
+            cause = _refusal(status, content)
             if status in _PROXY_STATUSES:
                 self._breaker.open(cause)
             raise StoreUnavailable(cause)
         try:
             results = _read_results(content, operations)
         except (ValueError, msgspec.DecodeError, RecursionError) as error:
-            raise StoreUnavailable(f"{self._origin} answered, but not as Semel's store does: {error}") from error
+            raise self._not_the_store(error) from error
         if tries.doubtful:
             return [ResentVerdict(r.outcome, r.status, r.response) if type(r) is Verdict else r for r in results]
         return results
 
-    async def _request(self, body: bytes, deadline: float) -> tuple[int, bytes]:
+    async def _request(self, method: bytes, target: bytes, body: bytes, deadline: float) -> tuple[int, bytes]:
         token = self._token()
         headers = [*self._headers, (b"authorization", f"Bearer {token}".encode())] if token else self._headers
-        with await self._pool.request(b"POST", BATCH_PATH.encode(), headers, body, deadline=deadline) as answer:
+        with await self._pool.request(method, target, headers, body, deadline=deadline) as answer:
             content, _ = await answer.read(MAX_ANSWER_BYTES if answer.status == 200 else MAX_REFUSAL_BYTES)
         return answer.status, content
 
     async def _probe(self) -> bool:
+        deadline = asyncio.get_running_loop().time() + PROBE_SECONDS
         try:
-            status, _ = await self._request(_encode([]), asyncio.get_running_loop().time() + PROBE_SECONDS)
+            status, _ = await self._request(b"POST", _BATCH_TARGET, _encode([]), deadline)
         except HttpError:
             return False
         return status not in _PROXY_STATUSES
+
+    def _not_the_store(self, error: Exception) -> StoreUnavailable:
+        return StoreUnavailable(f"{self._origin} answered, but not as Semel's store does: {error}")
+
+
+def _refusal(status: int, content: bytes) -> str:
+    return f"the store answered {status}: {content[:MAX_REFUSAL_BYTES].decode(errors='replace')}"
 
 
 def _read_results(content: bytes, operations: list[Operation[Any]]) -> list[Any]:
@@ -163,11 +189,11 @@ def _read_results(content: bytes, operations: list[Operation[Any]]) -> list[Any]
 
 
 class _Tries:
-    """What is left of one batch's resends."""
+    """The retry state of one batch."""
 
     def __init__(self) -> None:
-        self.resent = False  # an unanswered copy has gone out, and may yet land
-        self.refused = False  # perhaps by a proxy that had passed the batch on
+        self.resent = False  # A copy was sent and not answered, so it may still take effect.
+        self.refused = False  # A refusal may come from a proxy that had already forwarded the batch.
         self._loop = asyncio.get_running_loop()
         self.deadline = self._loop.time() + BATCH_SECONDS
         self._pauses = iter(RESEND_PAUSES_SECONDS)
@@ -178,7 +204,7 @@ class _Tries:
         return self.resent or self.refused
 
     async def pause(self) -> bool:
-        """Wait for the next try, or say that there is none."""
+        """Wait for the next try. Returns False if no tries or no time are left."""
         seconds = next(self._pauses, None)
         if seconds is None or self._loop.time() + seconds >= self.deadline:
             return False

@@ -1,6 +1,6 @@
-"""Operations for whoever is on call: looking into key records, and settling those whose outcome is unknown.
+"""Administrators' operations, which look up key records and settle those whose outcome is unknown.
 
-In a batch they need the admin's token. Keys, methods and paths are callers' text.
+In a batch they need the admin's token. Keys, methods and paths come from callers, and are not trusted.
 """
 
 from enum import IntEnum
@@ -30,16 +30,16 @@ class KeyRecord(Struct, array_like=True):
 
     resource: str
     digest: bytes  # of the key
-    handle: str  # names this very claim: a newer one of the same caller has another
+    handle: str  # It identifies one claim. A later claim by the same caller has another handle.
     state: State
     claimed_at: int
     ends_at: int  # when it finished or became unknown; while it runs, when it will be unknown unless renewed
     expires_at: int
     once: bool  # made through the key API, as by once(), and not by a gateway
-    key: str = ""  # these three are kept only until it finishes
+    key: str = ""  # The key, method and path are kept only until the request finishes.
     method: str = ""
     path: str = ""
-    status: int = 0  # these three are set when it finishes
+    status: int = 0  # This field and the next two are set when the request finishes.
     replayable: bool = False
     resolved: bool = False
 
@@ -78,7 +78,7 @@ class Settlement(IntEnum):
     """Only CHANGED changes anything."""
 
     CHANGED = 0
-    REPEATED = 1  # this very operation has been applied already
+    REPEATED = 1  # The same operation has been applied already.
     GONE = 2  # the claim was freed, resolved or taken over, or has expired
     RUNNING = 3
     FINISHED = 4

@@ -19,7 +19,7 @@ RESOURCE = re.compile(r"[a-z0-9-]{1,63}/[a-z0-9.-]{1,253}")  # namespace/name
 
 Digest = Annotated[bytes, Meta(min_length=16, max_length=16)]
 Resource = Annotated[str, Meta(pattern=rf"^{RESOURCE.pattern}\Z")]
-Count = Annotated[int, Meta(ge=0, lt=2**47)]  # also milliseconds; the sum of two fits the six bytes that are stored
+Count = Annotated[int, Meta(ge=0, lt=2**47)]  # Also for milliseconds. The sum of two fits in six stored bytes.
 
 
 class Result(Struct, array_like=True, tag=True, gc=False):

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
+from semel_core.api.answers.sinks import SinkStatus
 from semel_operator import metrics, names
 from semel_operator.kube import Kube
 from semel_operator.reconcile import desired, objects, status
@@ -88,7 +89,7 @@ class Reconciler:
         self._knows_sink_pods = True
         return SINK_PODS_SECONDS
 
-    def verdicts(self, queues: dict[str, Json]) -> Iterator[tuple[Resource, ResourceState]]:
+    def verdicts(self, queues: dict[str, SinkStatus]) -> Iterator[tuple[Resource, ResourceState]]:
         services: dict[str, list[Service]] = defaultdict(list)
         for service in self._view.services.items.values():
             services[service.namespace].append(service)

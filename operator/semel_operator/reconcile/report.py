@@ -7,9 +7,10 @@ from collections import Counter
 from datetime import UTC, datetime
 
 import httpx
-import msgspec
+from pydantic import ValidationError
 
 from semel_core.api import tokens
+from semel_core.api.answers.sinks import Sinks, SinkStatus
 from semel_operator import metrics
 from semel_operator.kube import Kube, KubeError
 from semel_operator.loops import MAX_RETRY_SECONDS, failed
@@ -30,7 +31,7 @@ class Queues:
     """What the sink service last said of its sinks."""
 
     def __init__(self, home: Installation, http: httpx.AsyncClient) -> None:
-        self.by_sink: dict[str, Json] = {}
+        self.by_sink: dict[str, SinkStatus] = {}
         self.asked_at = -math.inf
         self._home = home
         self._http = http
@@ -41,13 +42,13 @@ class Queues:
         url = f"{self._home.sink_url.rstrip('/')}/v1/sinks"
         try:
             response = await self._http.get(url, headers=headers, timeout=QUEUES_CALL_SECONDS)
-            sinks = msgspec.json.decode(response.raise_for_status().content)["sinks"]
-        except (httpx.HTTPError, msgspec.DecodeError) as error:
+            sinks = Sinks.model_validate_json(response.raise_for_status().content).sinks
+        except (httpx.HTTPError, ValidationError) as error:
             failed("queues", error)
             if time.monotonic() - self._answered_at > QUEUES_TRUSTED_SECONDS:
                 self.by_sink = {}
         else:
-            self.by_sink = {f"{sink['namespace']}/{sink['name']}": sink for sink in sinks}
+            self.by_sink = {sink.resource: sink for sink in sinks}
             self._answered_at = time.monotonic()
         self.asked_at = time.monotonic()
 

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from semel_core.api.answers.sinks import SinkStatus
 from semel_operator import names
 from semel_operator.reconcile.desired import ConfigError, Plan, Version
 from semel_operator.reconcile.objects import Json, Pod, Service
@@ -62,7 +63,7 @@ def judge_policy(
 
 
 def judge_sink(
-    plan: Plan, obstacles: Iterable[ConfigError | None], observed: Sequence[ObservedConfig], queue: Json | None
+    plan: Plan, obstacles: Iterable[ConfigError | None], observed: Sequence[ObservedConfig], queue: SinkStatus | None
 ) -> ResourceState:
     """`queue` is the sink service's status of this sink, if it has given one."""
     no_pods = ConfigError(PROPAGATING, "No pod of the sink service is ready. Look at the Deployment semel-sink.")
@@ -70,7 +71,12 @@ def judge_sink(
     ready = _ready(problems, "Every pod of the sink service has this generation.")
     fields: Json = dict.fromkeys(("state", "backlogMessages", "deadLetters", "lagSeconds"))
     if queue:
-        fields = {name: queue[name] for name in fields} | {"lagSeconds": int(queue["lagSeconds"])}
+        fields = {
+            "state": queue.state,
+            "backlogMessages": queue.backlog_messages,
+            "deadLetters": queue.dead_letters,
+            "lagSeconds": int(queue.lag_seconds),
+        }
     return ResourceState([ready, _delivering(plan, queue)], fields)
 
 
@@ -112,7 +118,7 @@ def _ready(problems: Iterable[ConfigError | None], fine: str) -> Condition:
     return Condition("Ready", "False", *found[0]) if found else Condition("Ready", "True", "Applied", fine)
 
 
-def _delivering(plan: Plan, queue: Json | None) -> Condition:
+def _delivering(plan: Plan, queue: SinkStatus | None) -> Condition:
     if not plan.version:
         return Condition("Delivering", "False", "NotConfigured", "The sink has no config. See the Ready condition.")
     if plan.problem and plan.version.suspended:
@@ -120,15 +126,15 @@ def _delivering(plan: Plan, queue: Json | None) -> Condition:
     if queue is None:
         message = "The sink service has not reported on this sink. If that lasts, look at semel-sink and semel-store."
         return Condition("Delivering", "Unknown", "NotReported", message)
-    if queue["state"] == "Suspended":
+    if queue.state == "Suspended":
         return Condition("Delivering", "False", "Suspended", "Messages are kept. Set spec.suspend to false to send.")
     # The advice comes first, because a long error is cut short.
-    if queue["state"] == "Stopped":
+    if queue.state == "Stopped":
         advice = "A message ran out of attempts. Fix the receiver, then edit the spec or run `semel sinks resume`."
-        return Condition("Delivering", "False", "Stopped", f"{advice} The error: {queue['error']}")
-    if queue["error"]:
+        return Condition("Delivering", "False", "Stopped", f"{advice} The error: {queue.error}")
+    if queue.error:
         advice = "Deliveries fail, and their messages are kept. Fix the receiver, or spec.url and the credentials."
-        return Condition("Delivering", "False", "ReceiverFailing", f"{advice} The error: {queue['error']}")
+        return Condition("Delivering", "False", "ReceiverFailing", f"{advice} The error: {queue.error}")
     return Condition("Delivering", "True", "Delivering", "No delivery is failing.")
 
 

@@ -1,29 +1,26 @@
 """Why a sink's messages are not moving. No I/O."""
 
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
+from semel_core.api.answers.sinks import CauseCode
 from semel_core.formatting import duration
 from semel_core.resources.sink import RateLimit
 from semel_core.store.queues import QueueStatus
 
-Code = Literal[
-    "suspended", "stopped", "secret-unusable", "held", "receiver-down", "failing", "max-in-flight", "rate-limited"
-]
-
 
 class Circumstances(NamedTuple):
-    """What this replica knows of a sink, beside what the store does."""
+    """What this replica knows about a sink that the store does not know."""
 
     suspended: bool
-    by_owner: bool  # and not by the operator, for want of a Secret
+    by_owner: bool  # False if the operator suspended the sink because a Secret is missing.
     fault: str | None
     max_in_flight: int
     rate_limit: RateLimit | None
 
 
-def causes(queue: QueueStatus, sink: Circumstances) -> dict[Code, str]:
-    """Each cause that applies, the one to deal with first leading."""
-    found: dict[Code, str] = {}
+def causes(queue: QueueStatus, sink: Circumstances) -> dict[CauseCode, str]:
+    """Every cause that applies, in the order in which to deal with them."""
+    found: dict[CauseCode, str] = {}
     if sink.by_owner:
         found["suspended"] = "The HttpSink has `suspend: true`, so nothing is delivered."
     if queue.stopped:

@@ -1,4 +1,4 @@
-"""What people do with sinks, for the API and the console alike. The caller has checked the token.
+"""Administration of sinks, shared by the API and the console. The caller has checked the token.
 
 A sink is named as `namespace/name`, and a message by its 32 hex digits. Every method raises Problem or
 StoreUnavailable. Redrive, skip and purge run to the end, unless their request has a bookmark.
@@ -8,6 +8,7 @@ import asyncio
 import math
 import time
 
+from semel_core.api.answers import sinks as answers
 from semel_core.api.problems import Problem
 from semel_core.store import queues
 from semel_core.store.client import StoreClient
@@ -19,7 +20,7 @@ from semel_sink.delivery import retry
 from semel_sink.delivery.worker import Worker
 from semel_sink.messages import format_id
 
-TURN_SECONDS = 1.0  # that a call with a bookmark works for, so that its caller can show progress
+TURN_SECONDS = 1.0  # A call with a bookmark returns after this long, so that its caller can show progress.
 DRAINING_PAUSE_SECONDS = 0.25
 PAGE_MESSAGES = 100
 
@@ -36,22 +37,24 @@ class Operations:
             raise Problem(404, "sink-not-found", f"There is no HttpSink {sink}, or its config has not arrived yet.")
         return worker
 
-    async def status(self, sink: str) -> views.SinkStatus:
+    async def status(self, sink: str) -> answers.SinkStatus:
         worker = self.worker(sink)
         return _status(worker, await self._store.call(queues.Inspect(sink)))
 
-    async def sinks(self) -> views.Sinks:
+    async def sinks(self) -> answers.Sinks:
         workers = [self._workers[sink] for sink in sorted(self._workers)]
-        # Asked for in one turn of the loop, they share a batch.
+        # These calls start in one iteration of the event loop, so they share a batch.
         found = await asyncio.gather(*(self._call(queues.Inspect(worker.config.resource)) for worker in workers))
-        return views.Sinks(
+        return answers.Sinks(
             sinks=[
-                views.NamedSinkStatus(namespace=one.config.namespace, name=one.config.name, **vars(_status(one, queue)))
+                answers.NamedSinkStatus(
+                    namespace=one.config.namespace, name=one.config.name, **vars(_status(one, queue))
+                )
                 for one, queue in zip(workers, found, strict=True)
             ]
         )
 
-    async def resume(self, sink: str) -> views.SinkStatus:
+    async def resume(self, sink: str) -> answers.SinkStatus:
         worker = self.worker(sink)
         await self._store.call(queues.Resume(sink, await self._now(sink)))
         worker.wake.set()
@@ -59,13 +62,13 @@ class Operations:
 
     async def messages(
         self, sink: str, *, failing: bool = False, after: int = 0, limit: int = PAGE_MESSAGES
-    ) -> views.Messages:
+    ) -> answers.Messages:
         self.worker(sink)
         page = await self._call(queues.ListMessages(sink, after, limit, failing))
         messages = [views.message(one, page.now) for one in page.messages]
-        return views.Messages(messages=messages, next_after=messages[-1].sequence if page.more else None)
+        return answers.Messages(messages=messages, next_after=messages[-1].sequence if page.more else None)
 
-    async def message(self, sink: str, message_id: str) -> views.WholeMessage:
+    async def message(self, sink: str, message_id: str) -> answers.WholeMessage:
         self.worker(sink)
         page = await self._call(queues.FindMessage(sink, request_bodies.parse_id(message_id)))
         if not page.messages:
@@ -73,18 +76,18 @@ class Operations:
             raise Problem(404, "message-not-found", detail)
         return views.whole_message(page.messages[0], page.now)
 
-    async def dead_letters(self, sink: str, *, after: int = 0, limit: int = PAGE_MESSAGES) -> views.DeadLetters:
+    async def dead_letters(self, sink: str, *, after: int = 0, limit: int = PAGE_MESSAGES) -> answers.DeadLetters:
         self.worker(sink)
         page = await self._call(queues.ListDeadLetters(sink, after, limit))
         letters = [views.dead_letter(letter) for letter in page.letters]
-        return views.DeadLetters(dead_letters=letters, next_after=letters[-1].sequence if page.more else None)
+        return answers.DeadLetters(dead_letters=letters, next_after=letters[-1].sequence if page.more else None)
 
-    async def redrive(self, sink: str, asked: request_bodies.Redrive) -> views.Redriven:
+    async def redrive(self, sink: str, asked: request_bodies.RedriveBody) -> answers.Redriven:
         worker, ids = self.worker(sink), asked.ids
-        # Named letters are few, and one that failed again between two turns would be redriven twice.
+        # A redrive by id runs to its end, because a message that failed again between two calls would be sent twice.
         ends_at = math.inf if ids else _end_of_turn(asked)
         progress = retry.encode_progress(retry.Progress(retry.FORMAT, retry.NO_EPOCH, redrive=await self._now(sink)))
-        result, (through, after), more = views.Redriven(redriven=0), asked.sequences, not asked.names_none
+        result, (through, after), more = answers.Redriven(redriven=0), asked.sequences, not asked.names_none
         while more:
             page = await self._call(queues.Redrive(sink, ids, through, progress, after))
             through, after, more = page.through_sequence, page.after_sequence, page.through_sequence > 0
@@ -98,7 +101,7 @@ class Operations:
                 break
         return result
 
-    async def skip(self, sink: str, asked: request_bodies.Skip) -> views.Skipped:
+    async def skip(self, sink: str, asked: request_bodies.SkipBody) -> answers.Skipped:
         worker, ends_at, cursors = self.worker(sink), _end_of_turn(asked), asked.cursors
         outcomes = dict.fromkeys(asked.ids, Skipping.SEARCHING)
         left = list(outcomes)
@@ -113,22 +116,22 @@ class Operations:
         def having(*wanted: Skipping) -> list[str]:
             return [format_id(id) for id, outcome in outcomes.items() if outcome in wanted]
 
-        return views.Skipped(
+        return answers.Skipped(
             skipped=having(Skipping.SET_ASIDE, Skipping.CUT_SHORT),
             were_in_flight=having(Skipping.CUT_SHORT),
             not_found=having(Skipping.NOT_FOUND),
             bookmark="{}-{}".format(*cursors) if left else None,
         )
 
-    async def purge(self, sink: str, asked: request_bodies.Purge) -> views.Purged:
+    async def purge(self, sink: str, asked: request_bodies.PurgeBody) -> answers.Purged:
         """The sink's HttpSink may have been deleted."""
         if not RESOURCE.fullmatch(sink):
             raise Problem(404, "sink-not-found", "No HttpSink can have this namespace and name.")
         ends_at, everything = _end_of_turn(asked), asked.scope == "everything"
-        result = views.Purged(purged=0, left=0, sink_exists=sink in self._workers, bookmark=None)
+        result = answers.Purged(purged=0, left=0, sink_exists=sink in self._workers, bookmark=None)
         if asked.names_none:
             return result
-        # Fixed by a step that only reads, so that no repeated step reaches a message that was accepted since.
+        # A read-only step fixes the last sequence, so that a repeated step cannot purge a message accepted since.
         plan = await self._call(queues.PlanPurge(sink, everything, asked.ids))
         if asked.dry_run:
             return result.model_copy(update={"left": plan.count, "bookmark": str(plan.through_sequence)})
@@ -146,7 +149,7 @@ class Operations:
         return result
 
     async def _forget_if_deleted(self, sink: str, through: int) -> bool:
-        """One step of it. Returns whether there is nothing more to do."""
+        """Take one step in removing a deleted sink's data. Returns whether there is nothing more to do."""
         if sink in self._workers:
             return True
         outcome = (await self._call(queues.Forget(sink, through))).outcome
@@ -159,11 +162,11 @@ class Operations:
         return (await self._store.call(queues.Inspect(sink))).now
 
     def _call(self, operation: Operation[R]) -> asyncio.Future[R]:
-        """In a lane where it holds up no delivery."""
+        """Call the store in a slow lane, so that deliveries do not wait for this operation."""
         return self._store.call(operation, slow=True)
 
 
-def _status(worker: Worker, queue: queues.QueueStatus) -> views.SinkStatus:
+def _status(worker: Worker, queue: queues.QueueStatus) -> answers.SinkStatus:
     spec = worker.config.dynamic
     known = Circumstances(
         spec.suspend, worker.config.suspended_by_owner, worker.fault, spec.max_in_flight, spec.rate_limit

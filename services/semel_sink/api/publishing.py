@@ -1,4 +1,4 @@
-"""Publishing: from what a producer sent to what it is told."""
+"""Stores a producer's messages, and builds their receipts."""
 
 from typing import Literal
 
@@ -45,7 +45,7 @@ async def publish(store: StoreClient, worker: Worker, submissions: list[Submissi
         if one.envelope is None:
             receipts.append(Receipt(one.producer_id and format_id(message_id(sink, one.producer_id)), "skipped", None))
             continue
-        # A random id can only meet itself, when this very publish was sent to the store twice.
+        # A random id is a duplicate only if this publish was resent to the store, which counts as accepted.
         status = _STATUSES[published.admissions[at]] if one.producer_id else "accepted"
         receipts.append(Receipt(format_id(rows[at].id), status, published.sequences[at] or None))
         at += 1

@@ -9,7 +9,7 @@ from pydantic.alias_generators import to_camel
 from semel.limits import MAX_CALL_MESSAGES, MESSAGE_ID_PATTERN
 from semel_core.api.problems import Problem
 
-_NUMBER = "[0-9]{1,14}"  # fits the store's counts
+_NUMBER = "[0-9]{1,14}"  # At most 14 digits, so that it fits the store's counts.
 _IN_TURNS = 'Give "" to have the call return after about a second, and then the bookmark of each answer that has one.'
 
 MessageIds = Annotated[list[Annotated[str, Field(pattern=MESSAGE_ID_PATTERN)]], Field(max_length=MAX_CALL_MESSAGES)]
@@ -34,21 +34,25 @@ class Stepwise(BaseModel):
 
     @property
     def names_none(self) -> bool:
-        """An empty list, which is not the same as no list."""
+        """Whether `messageIds` is an empty list, which means no messages. Leaving it out means all of them."""
         return "message_ids" in self.model_fields_set and not self.message_ids
 
 
-class Redrive(Stepwise):
+class RedriveBody(Stepwise):
+    model_config = ConfigDict(title="Redrive")
+
     bookmark: Annotated[str, Field(pattern=f"^({_NUMBER}(-{_NUMBER})?)?$")] | None = Field(None, description=_IN_TURNS)
 
     @property
     def sequences(self) -> tuple[int, int]:
-        """The last one to redrive, and the one to start after."""
+        """The last sequence to redrive, and the sequence to start after."""
         through, _, after = (self.bookmark or "").partition("-")
         return int(through or 0), int(after or 0)
 
 
-class Skip(Stepwise):
+class SkipBody(Stepwise):
+    model_config = ConfigDict(title="Skip")
+
     message_ids: MessageIds
     bookmark: Annotated[str, Field(pattern=f"^({_NUMBER}-{_NUMBER})?$")] | None = Field(None, description=_IN_TURNS)
 
@@ -58,7 +62,9 @@ class Skip(Stepwise):
         return int(first), int(second)
 
 
-class Purge(Stepwise):
+class PurgeBody(Stepwise):
+    model_config = ConfigDict(title="Purge")
+
     scope: Literal["dead-letters", "everything"]
     dry_run: bool = Field(False, description="Only count. The answer's bookmark keeps a purge to what was counted.")
 

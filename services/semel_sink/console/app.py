@@ -1,22 +1,21 @@
-"""The console: pages for whoever is on call, on the sink service's port."""
+"""Puts the console's pages together, behind its sign-in."""
 
 import secrets
 from collections.abc import Awaitable, Callable
 
-from fastapi import FastAPI, Request, Response
+from fastapi import APIRouter, FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
 from semel_core.api.asgi import App, Receive, Scope, Send
-from semel_core.api.fastapi_app import let_rise
+from semel_core.api.fastapi_app import reraise
 from semel_core.api.problems import Problem
 from semel_core.store.client import StoreClient, StoreUnavailable
 from semel_sink.api.operations import Operations
-from semel_sink.console.auth_middleware import Door
+from semel_sink.console.auth_middleware import SessionAuth
 from semel_sink.console.key_pages import key_routes
 from semel_sink.console.redis_page import redis_routes
 from semel_sink.console.rendering import problem_page
-from semel_sink.console.reports import Reports
 from semel_sink.console.sessions import ROOT
 from semel_sink.console.sink_pages import sink_routes
 from semel_sink.delivery.worker import Worker
@@ -25,7 +24,7 @@ TOKEN_BYTES = 18  # 144 bits
 
 
 def new_token() -> str:
-    """For a service with no root key, and so no admin token."""
+    """A sign-in token for a service that has no root key, and so no admin token."""
     return secrets.token_urlsafe(TOKEN_BYTES)
 
 
@@ -33,21 +32,22 @@ def sign_in_link(service_url: str, token: str) -> str:
     return f"{service_url}{ROOT}/?token={token}"
 
 
-def with_console(
-    api: App, store: StoreClient, reports: Reports, workers: dict[str, Worker], tokens: Callable[[], list[str]]
-) -> App:
-    """Any of `tokens` signs in."""
+def page_routes(store: StoreClient, workers: dict[str, Worker]) -> list[APIRouter]:
+    return [sink_routes(Operations(store, workers), workers), key_routes(store), redis_routes(store, workers)]
+
+
+def with_console(api: App, store: StoreClient, workers: dict[str, Worker], tokens: Callable[[], list[str]]) -> App:
+    """Serve the console next to `api`. Every page needs a session, which any of `tokens` starts."""
     pages = FastAPI(openapi_url=None, redirect_slashes=False)
-    pages.include_router(sink_routes(Operations(store, workers), workers))
-    pages.include_router(key_routes(store, reports))
-    pages.include_router(redis_routes(reports, workers))
+    for routes in page_routes(store, workers):
+        pages.include_router(routes)
     for kind in (Problem, StoreUnavailable, HTTPException, RequestValidationError):
         pages.add_exception_handler(kind, _explain)
-    pages.add_exception_handler(Exception, let_rise)
-    console = Door(pages, tokens)
+    pages.add_exception_handler(Exception, reraise)
+    console = SessionAuth(pages, tokens)
 
     def route(scope: Scope, receive: Receive, send: Send) -> Awaitable[None]:
-        # Every publish comes this way, so it is not a coroutine of its own.
+        # Every publish passes through here, so this adds no coroutine of its own.
         return (console if scope["path"].startswith(ROOT) else api)(scope, receive, send)
 
     return route

@@ -1,4 +1,4 @@
-"""What every request to the console passes: signing in and out, and the checks against forgery."""
+"""Signing in and out, and CSRF protection. Every request to the console passes through here."""
 
 import re
 import time
@@ -20,7 +20,7 @@ from semel_sink.console.sessions import ROOT, Session
 log = structlog.get_logger()
 
 COOKIE = "semel_console"
-MAX_FORM_BYTES = 4096  # a form holds one token; what it acts on is in its address
+MAX_FORM_BYTES = 4096  # A form holds only a token. What it acts on is in its URL.
 FORM_BUDGET_BYTES = 256 * MAX_FORM_BYTES
 
 _PATH = re.compile(rf"{ROOT}(?:/~(?P<session>[\w-]+))?(?P<page>.*)", re.ASCII | re.DOTALL)
@@ -42,7 +42,7 @@ _HEADERS = [
 ]
 
 
-class Door:
+class SessionAuth:
     """Hands a signed-in request to `pages`, with `scope["session"]` set and the session's path taken off."""
 
     def __init__(self, pages: App, tokens: Callable[[], list[str]]) -> None:
@@ -75,7 +75,7 @@ class Door:
             return self._sign_in(request, token)
         cookie = request.cookies.get(COOKIE, "")
         if not (session := sessions.recognise(path["session"] or "", cookie, self._tokens(), time.time())):
-            # An action's address has no page to come back to.
+            # The URL of a POST has no page to return to after signing in.
             destination = f"{ROOT}/" if posted else ROOT + _page_address(request)
             return page(request, "sign-in", 401, destination=destination, undone=posted)
         scope["session"] = session

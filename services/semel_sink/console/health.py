@@ -2,20 +2,20 @@
 
 from typing import NamedTuple
 
-from semel_sink.api.views import SinkStatus
+from semel_core.api.answers.sinks import SinkStatus
 
 
 class Badge(NamedTuple):
     label: str
-    tone: str  # a class of the style sheet
-    rank: tuple[int, float]  # the least comes first
+    tone: str  # A class in the style sheet.
+    rank: tuple[int, float]  # The list of sinks is sorted by this, lowest first.
 
     @property
     def is_trouble(self) -> bool:
         return self.tone in ("bad", "warn")
 
 
-# By cause, the most urgent first. A sink that is merely at one of its limits is running.
+# The label and tone for each cause, the most urgent first. A sink that is merely at one of its limits is running.
 _WORDS = {
     "stopped": ("Stopped", "bad"),
     "secret-unusable": ("Secret unusable", "bad"),

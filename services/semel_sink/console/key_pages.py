@@ -6,6 +6,7 @@ import structlog
 from fastapi import APIRouter, Query, Request, Response
 
 from semel.limits import MAX_KEY_CHARACTERS
+from semel_core.api.answers.keys import Policies
 from semel_core.api.problems import Problem
 from semel_core.store import recovery
 from semel_core.store.client import StoreClient
@@ -13,7 +14,6 @@ from semel_core.store.keys import key_digest
 from semel_core.store.recovery import Settlement
 from semel_core.store.wire import RESOURCE
 from semel_sink.console.rendering import go_to, page
-from semel_sink.console.reports import Reports
 
 log = structlog.get_logger()
 
@@ -24,11 +24,11 @@ Handle = Annotated[str, Query(pattern=f"^{recovery.HANDLE_PATTERN}$")]
 Cursor = Annotated[str, Query(pattern=f"^{recovery.CURSOR_PATTERN}$")]
 
 
-def key_routes(store: StoreClient, reports: Reports) -> APIRouter:
+def key_routes(store: StoreClient) -> APIRouter:
     routes = APIRouter(prefix="/keys")
 
-    async def policies() -> object:
-        return (await reports.get(b"/v1/policies"))["policies"]
+    async def policies() -> list[str]:
+        return (await store.get("/v1/policies", Policies.model_validate_json)).policies
 
     @routes.get("")
     async def unknown_outcomes(request: Request, after: Cursor = "") -> Response:

@@ -4,15 +4,17 @@ from collections.abc import Container
 
 from fastapi import APIRouter, Request, Response
 
+from semel_core.api.answers.usage import Usage
+from semel_core.store.client import StoreClient
 from semel_sink.console.rendering import page
-from semel_sink.console.reports import Reports
 
 
-def redis_routes(reports: Reports, served_sinks: Container[str]) -> APIRouter:
+def redis_routes(store: StoreClient, served_sinks: Container[str]) -> APIRouter:
     routes = APIRouter()
 
     @routes.get("/redis")
     async def usage(request: Request) -> Response:
-        return page(request, "redis", usage=await reports.get(b"/v1/usage"), served_sinks=served_sinks)
+        report = await store.get("/v1/usage", Usage.model_validate_json)
+        return page(request, "redis", usage=report, served_sinks=served_sinks)
 
     return routes

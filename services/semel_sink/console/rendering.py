@@ -8,8 +8,8 @@ from fastapi.responses import HTMLResponse, RedirectResponse
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from semel_core import formatting
+from semel_core.api.answers.base import moment
 from semel_core.api.problems import Problem, log_problem
-from semel_core.api.views import moment
 from semel_sink.console.sessions import ROOT
 
 
@@ -59,5 +59,5 @@ def problem_page(request: Request, problem: Problem) -> HTMLResponse:
 
 
 def go_to(request: Request, path: str, **query: object) -> RedirectResponse:
-    """Ends an action, so that reloading the page does not repeat it."""
+    """Redirect after a POST, so that reloading the page does not repeat the action."""
     return RedirectResponse(f"{request.scope['session'].path}{path}?{urlencode(query)}", 303)

@@ -1,4 +1,4 @@
-"""Who is signed in. No I/O and no state, so any replica can check a session.
+"""Console sessions. They are signed and not stored, so any replica can check one. No I/O.
 
 Browsers send a host's cookies to all of its ports. So a session's pages are under a random path, and its cookie is
 for that path alone: a server on another port cannot name the path, and never gets the cookie.
@@ -10,15 +10,15 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 ROOT = "/console"
-SESSION_SECONDS = 8 * 3600  # a shift on call
-ID_BYTES = 12  # beyond guessing, and short in an address
+SESSION_SECONDS = 8 * 3600  # One on-call shift.
+ID_BYTES = 12  # Too long to guess, and short enough for a URL.
 
 
 @dataclass(frozen=True)
 class Session:
     id: str
     expires: int
-    # The token that began it signs it, so the session ends when that token's root key is withdrawn.
+    # The sign-in token signs the session, so the session ends when that token's root key is withdrawn.
     token: str = field(repr=False)
 
     @property

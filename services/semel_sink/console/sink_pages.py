@@ -6,9 +6,9 @@ from typing import Literal, NamedTuple
 import structlog
 from fastapi import APIRouter, Request, Response
 
-from semel_core.api.views import View
+from semel_core.api.answers import sinks as answers
 from semel_core.store.client import StoreUnavailable
-from semel_sink.api import request_bodies, views
+from semel_sink.api import request_bodies
 from semel_sink.api.management import After, MessageId, Sink
 from semel_sink.api.operations import Operations
 from semel_sink.console.health import assess
@@ -17,8 +17,8 @@ from semel_sink.delivery.worker import Worker
 
 log = structlog.get_logger()
 
-PAGE_MESSAGES = 20  # each is shown with its attempts and answer
-SHOWN_PAYLOAD_BYTES = 64 * 2**10  # on a message's own page; spelling out binary takes milliseconds for this much
+PAGE_MESSAGES = 20  # A page is short, because each message is shown with its attempts and its answer.
+SHOWN_PAYLOAD_BYTES = 64 * 2**10  # On a message's own page. Escaping this much binary data takes milliseconds.
 SINK = "/sinks/{namespace}/{name}"
 
 Tab = Literal["failing", "backlog", "dead"]
@@ -48,15 +48,15 @@ def sink_routes(operations: Operations, workers: dict[str, Worker]) -> APIRouter
     async def one_sink(request: Request, sink: Sink, show: Tab | None = None, after: After = 0) -> Response:
         config, status = operations.worker(sink).config, await operations.status(sink)
         show = show or ("failing" if status.failing_messages else "dead" if status.dead_letters else "backlog")
-        messages: list[tuple[View, Payload]]
+        messages: list[tuple[answers.Message | answers.DeadLetter, Payload]]
         if show == "dead":
             letters = await operations.dead_letters(sink, after=after, limit=PAGE_MESSAGES)
-            messages = [(one, _payload(one.payload_base64, views.START_BYTES)) for one in letters.dead_letters]
+            messages = [(one, _payload(one.payload_base64, answers.START_BYTES)) for one in letters.dead_letters]
             next_after = letters.next_after
         else:
             found = await operations.messages(sink, failing=show == "failing", after=after, limit=PAGE_MESSAGES)
             messages = [
-                (one, Payload(one.payload_start, one.payload_bytes, (one.payload_bytes or 0) > views.START_BYTES))
+                (one, Payload(one.payload_start, one.payload_bytes, (one.payload_bytes or 0) > answers.START_BYTES))
                 for one in found.messages
             ]
             next_after = found.next_after
@@ -75,7 +75,7 @@ def sink_routes(operations: Operations, workers: dict[str, Worker]) -> APIRouter
 
     @routes.post(SINK + "/redrive")
     async def redrive_all(request: Request, sink: Sink) -> Response:
-        return await redrive(request, sink, request_bodies.Redrive.model_validate({}))
+        return await redrive(request, sink, request_bodies.RedriveBody.model_validate({}))
 
     @routes.get(SINK + "/messages/{message_id}")
     async def one_message(request: Request, sink: Sink, message_id: MessageId) -> Response:
@@ -85,16 +85,16 @@ def sink_routes(operations: Operations, workers: dict[str, Worker]) -> APIRouter
 
     @routes.post(SINK + "/messages/{message_id}/skip")
     async def skip(request: Request, sink: Sink, message_id: MessageId) -> Response:
-        result = await operations.skip(sink, request_bodies.Skip.model_validate({"messageIds": [message_id]}))
+        result = await operations.skip(sink, request_bodies.SkipBody.model_validate({"messageIds": [message_id]}))
         log.info("console_skipped", sink=sink, messageId=message_id, count=len(result.skipped))
         done = "skip-in-flight" if result.were_in_flight else "skip" if result.skipped else "skip-gone"
         return go_to(request, f"/sinks/{sink}", done=done)
 
     @routes.post(SINK + "/messages/{message_id}/redrive")
     async def redrive_one(request: Request, sink: Sink, message_id: MessageId) -> Response:
-        return await redrive(request, sink, request_bodies.Redrive.model_validate({"messageIds": [message_id]}))
+        return await redrive(request, sink, request_bodies.RedriveBody.model_validate({"messageIds": [message_id]}))
 
-    async def redrive(request: Request, sink: str, asked: request_bodies.Redrive) -> Response:
+    async def redrive(request: Request, sink: str, asked: request_bodies.RedriveBody) -> Response:
         result = await operations.redrive(sink, asked)
         log.info("console_redriven", sink=sink, messageIds=asked.message_ids, count=result.redriven)
         done = "redrive-refused" if result.newer_format else "redrive"

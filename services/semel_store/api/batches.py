@@ -36,7 +36,7 @@ class Store:
         self.meter = Meter(backend, self.directory)
         self._handlers: dict[type, Callable[[Backend, Any], Awaitable[Result]]] = {
             **QUEUE_HANDLERS,
-            queues.ExpireDedupIds: self._tidy,
+            queues.ExpireDedupIds: self._expire_dedup_ids,
             GetKey: recovery.get_key,
             ListUnknown: partial(list_unknown, self.directory),
             FreeKey: recovery.settle,
@@ -63,7 +63,7 @@ class Store:
             return group
         try:
             if isinstance(first, RecordOperation):
-                self.directory.note(POLICY, first.resource)  # a gateway's batch has one policy
+                self.directory.note(POLICY, first.resource)  # A gateway's batch has only one policy.
                 return await records.apply(self._backend, group)
             if isinstance(first, queues.Publish):
                 self.directory.note(SINK, first.resource)
@@ -72,7 +72,7 @@ class Store:
         except BackendError as error:
             return failures(error, len(group))
 
-    async def _tidy(self, _: Backend, operation: queues.ExpireDedupIds) -> queues.Done:
+    async def _expire_dedup_ids(self, _: Backend, operation: queues.ExpireDedupIds) -> queues.Done:
         await self.catalogs.expire_ids(operation.resource, operation.window_ms)
         return queues.Done()
 

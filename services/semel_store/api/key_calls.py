@@ -1,8 +1,8 @@
 """The public calls on key records, and the operations that they stand for. No I/O.
 
-A key is kept under the same digest as the gateway's, but as a caller and a request of its own. Those are hashed
-under labels that the gateway never uses, so that neither side can meet, hold back or read the other's record.
-Stored records depend on the labels.
+A key has the same digest here as in the gateway, but its caller and request digests are hashed with labels that the
+gateway never uses. So a once() claim and a gateway's claim of one key never block or read each other.
+Stored records depend on these labels.
 """
 
 import hashlib
@@ -20,12 +20,12 @@ from semel_core.store.keys import key_digest
 from semel_core.store.resolved import unpack_resolved
 from semel_store.records.decisions import ONCE
 
-MIN_OWNER_CHARACTERS = 16  # two claimants with one owner would both run
+MIN_OWNER_CHARACTERS = 16  # Owners must be unique, because two claimants with the same owner would both run.
 MAX_LEASE_SECONDS = 24 * 3600
 MAX_RETENTION_SECONDS = 366 * 24 * 3600
-PLAIN_JSON = b"J"  # a stored result's format; the gateway's sealed formats count up from 1
+PLAIN_JSON = b"J"  # The format byte of a stored result. The gateway's encrypted formats count up from 1.
 COMPLETED_STATUS = 200
-NOTE_METHOD = "ONCE"  # stands where a gateway's claim has its method
+NOTE_METHOD = "ONCE"  # A once() claim records this in place of an HTTP method.
 
 Lease = Annotated[float, Field(ge=1, le=MAX_LEASE_SECONDS, description="Unless renewed, the outcome is then unknown.")]
 
@@ -84,17 +84,8 @@ class CompleteCall(KeyCall):
         return records.Complete(*self.address(policy), COMPLETED_STATUS, stored)
 
 
-class Claimed(BaseModel):
-    state: Literal["claimed"]
-
-
-class Completed(BaseModel):
-    state: Literal["completed"]
-    result: Any
-
-
 def claim_answer(verdict: records.Verdict) -> tuple[int, bytes]:
-    """The status and JSON body for a verdict, unless it is a problem."""
+    """The status and JSON body for a verdict. Raises Problem if the verdict refuses the claim."""
     match verdict.outcome:
         case records.Outcome.CLAIMED:
             return 201, b'{"state":"claimed"}'

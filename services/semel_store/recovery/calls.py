@@ -1,15 +1,15 @@
-"""The JSON of the calls that look into keys and settle them. No I/O."""
+"""The calls that look up, free and resolve keys: their bodies, and how their answers are built. No I/O."""
 
 import base64
-from datetime import datetime
-from typing import Literal, Self
+from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 from pydantic.alias_generators import to_camel
 
 from semel.limits import MAX_KEY_CHARACTERS
+from semel_core.api.answers.base import moment
+from semel_core.api.answers.keys import Change, Record, Records, UnknownOutcomes
 from semel_core.api.problems import Problem
-from semel_core.api.views import View, moment
 from semel_core.store import recovery
 from semel_core.store.keys import key_digest
 from semel_core.store.recovery import HANDLE_PATTERN, Settlement
@@ -47,82 +47,45 @@ class ResolveCall(FreeCall):
         return recovery.ResolveKey(*self.address(policy), self.status, self.content_type, body)
 
 
-class Record(View):
-    policy: str
-    handle: str = Field(description="Names this very claim.")
-    state: recovery.State
-    source: Literal["gateway", "once"]
-    key: str | None = Field(description="Like `method` and `path`, it is kept only until the record finishes.")
-    key_digest: str = Field(description="The key as logs have it.")
-    method: str | None
-    path: str | None
-    status: int | None
-    replayable: bool = Field(description="Whether an answer is stored for retries.")
-    resolved: bool = Field(description="Whether an administrator gave that answer.")
-    claimed_at: datetime
-    ends_at: datetime = Field(description="When it finished or became unknown, or will be unknown unless renewed.")
-    expires_at: datetime
-
-    @classmethod
-    def of(cls, record: recovery.KeyRecord) -> Self:
-        return cls(
-            policy=record.resource,
-            handle=record.handle,
-            state=record.state,
-            source="once" if record.once else "gateway",
-            key=record.key or None,
-            key_digest=record.digest.hex(),
-            method=record.method or None,
-            path=record.path or None,
-            status=record.status or None,
-            replayable=record.replayable,
-            resolved=record.resolved,
-            claimed_at=moment(record.claimed_at),
-            ends_at=moment(record.ends_at),
-            expires_at=moment(record.expires_at),
-        )
+def record_answer(record: recovery.KeyRecord) -> Record:
+    return Record(
+        policy=record.resource,
+        handle=record.handle,
+        state=record.state,
+        source="once" if record.once else "gateway",
+        key=record.key or None,
+        key_digest=record.digest.hex(),
+        method=record.method or None,
+        path=record.path or None,
+        status=record.status or None,
+        replayable=record.replayable,
+        resolved=record.resolved,
+        claimed_at=moment(record.claimed_at),
+        ends_at=moment(record.ends_at),
+        expires_at=moment(record.expires_at),
+    )
 
 
-class Records(View):
-    records: list[Record] = Field(description="One for each caller, unfinished ones first.")
-    total: int = Field(description=f"At most {recovery.MAX_PAGE_RECORDS} of them are given.")
-    now: datetime
-
-    @classmethod
-    def of(cls, found: recovery.KeyRecords) -> Self:
-        return cls(records=list(map(Record.of, found.records)), total=found.total, now=moment(found.now))
+def records_answer(found: recovery.KeyRecords) -> Records:
+    return Records(records=list(map(record_answer, found.records)), total=found.total, now=moment(found.now))
 
 
-class UnknownOutcomes(View):
-    records: list[Record]
-    next: str | None = Field(description="Give it as `after`. Only its absence ends the list: a page may be empty.")
-    complete: bool = Field(description="False while Redis is being searched for policies: ask again soon.")
-
-    @classmethod
-    def of(cls, page: recovery.UnknownPage) -> Self:
-        return cls(records=list(map(Record.of, page.records)), next=page.next or None, complete=page.complete)
+def unknown_answer(page: recovery.UnknownPage) -> UnknownOutcomes:
+    records = list(map(record_answer, page.records))
+    return UnknownOutcomes(records=records, next=page.next or None, complete=page.complete)
 
 
-class Policies(View):
-    policies: list[str]
-    complete: bool = Field(description="False while Redis is being searched for more.")
-
-
-class Change(View):
-    changed: bool = Field(description="False if this very call had been applied already.")
-
-    @classmethod
-    def of(cls, settled: recovery.Settled) -> Self:
-        """Raises the Problem of a refusal."""
-        match settled.outcome:
-            case Settlement.GONE:
-                detail = "No record has this handle: it was freed, resolved or taken over, or has expired. Look again."
-                raise Problem(410, "record-changed", detail)
-            case Settlement.RUNNING:
-                raise Problem(409, "outcome-known", "This request is still running. Wait for its end.")
-            case Settlement.FINISHED:
-                raise Problem(409, "outcome-known", "This request has finished. Only a failure can be freed.")
-            case Settlement.NOT_A_RESULT:
-                detail = "A once() record takes a 2xx status, and its result as JSON. If the work failed, free the key."
-                raise Problem(400, "request-invalid", detail)
-        return cls(changed=settled.outcome is Settlement.CHANGED)
+def change_answer(settled: recovery.Settled) -> Change:
+    """Raises Problem if the store refused the change."""
+    match settled.outcome:
+        case Settlement.GONE:
+            detail = "No record has this handle: it was freed, resolved or taken over, or has expired. Look again."
+            raise Problem(410, "record-changed", detail)
+        case Settlement.RUNNING:
+            raise Problem(409, "outcome-known", "This request is still running. Wait for its end.")
+        case Settlement.FINISHED:
+            raise Problem(409, "outcome-known", "This request has finished. Only a failure can be freed.")
+        case Settlement.NOT_A_RESULT:
+            detail = "A once() record takes a 2xx status, and its result as JSON. If the work failed, free the key."
+            raise Problem(400, "request-invalid", detail)
+    return Change(changed=settled.outcome is Settlement.CHANGED)

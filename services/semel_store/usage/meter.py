@@ -2,12 +2,12 @@
 
 import asyncio
 
+from semel_core.api.answers.usage import ShardUsage, SinkUsage, Usage
 from semel_store.backend.backend import CLAIM_MEMORY_SHARE, PUBLISH_MEMORY_SHARE, Backend, BackendError, Shard
 from semel_store.backend.health import info_fields
 from semel_store.resource_index.index import SINK, Listing, ResourceIndex
 from semel_store.sink_keys import sink_key
 from semel_store.usage.policies import sample_policies
-from semel_store.usage.report import ShardUsage, SinkUsage, Usage
 from semel_store.usage.sinks import weigh_sink
 
 SEARCH_SECONDS = 3.0  # to wait for a search for sinks

@@ -5,8 +5,8 @@ import time
 from collections import defaultdict
 from typing import Any
 
+from semel_core.api.answers.usage import PolicyUsage
 from semel_store.backend.backend import Script, Shard
-from semel_store.usage.report import PolicyUsage
 
 SAMPLE = Script("usage/sample.lua", read_only=True, any_slot=True)
 SAMPLE_SECONDS = 3.0

@@ -1,7 +1,6 @@
 import json
 
 import pytest
-from fastapi import APIRouter
 
 from semel_core.api.fastapi_app import json_api
 from semel_core.api.problems import MAX_LOGGED_PATH_BYTES, Problem
@@ -28,13 +27,13 @@ def raising(error):
 
 
 def route_raising(error):
-    routes = APIRouter()
+    app = json_api("Test")
 
-    @routes.post("/pay")
+    @app.post("/pay")
     async def pay() -> None:
         raise error
 
-    return json_api("test", routes)
+    return app
 
 
 @pytest.mark.parametrize(("code", "level"), [("upstream-unavailable", "warning"), ("outcome-unknown", "error")])

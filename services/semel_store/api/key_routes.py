@@ -1,42 +1,31 @@
-"""The public JSON API, for key records and usage. The front door has checked the token and the body's size."""
+"""The store's JSON routes, for keys and usage. Their docstrings are published in the OpenAPI description."""
 
 from collections.abc import Awaitable
 from typing import Annotated, Any, TypeVar, cast
 
-from fastapi import APIRouter, Depends, FastAPI, Path, Query, Response
-from fastapi.security import HTTPBearer
+from fastapi import Depends, Path, Query, Response
 
-from semel_core.api.fastapi_app import json_api
+from semel_core.api.answers.keys import Change, Claimed, Completed, Policies, Records, UnknownOutcomes
+from semel_core.api.answers.usage import Usage
 from semel_core.api.problems import RETRY_AFTER_SECONDS, Problem
+from semel_core.server.router import Allow, Router
 from semel_core.store import records, recovery
 from semel_core.store.wire import Failure, Operation, R
 from semel_store.api.batches import Store
 from semel_store.api.key_calls import (
     ClaimCall,
-    Claimed,
     CompleteCall,
-    Completed,
     KeyCall,
     RenewCall,
     claim_answer,
     claim_lost,
 )
 from semel_store.backend.backend import BackendError
-from semel_store.recovery.calls import Change, FreeCall, GetCall, Policies, Records, ResolveCall, UnknownOutcomes
+from semel_store.recovery.calls import FreeCall, GetCall, ResolveCall, change_answer, records_answer, unknown_answer
 from semel_store.resource_index.index import POLICY
-from semel_store.usage.report import Usage
 
 KEYS_PATH = "/v1/namespaces/{namespace}/policies/{name}/keys"
-ALL_UNKNOWN_PATH = "/v1/keys/unknown"
-POLICIES_PATH = "/v1/policies"
-USAGE_PATH = "/v1/usage"
-ADMIN_PATHS = (ALL_UNKNOWN_PATH, POLICIES_PATH, USAGE_PATH)
-# A policy's token is in every pod of its app. These calls let a request run twice, or put words in the app's mouth.
-ADMIN_CALLS = ("/free", "/resolve")
 
-_PROBLEMS: dict[int | str, dict[str, Any]] = {
-    "default": {"description": "A problem", "content": {"application/problem+json": {}}}
-}
 _COMPLETED: dict[int | str, dict[str, Any]] = {200: {"model": Completed, "description": "Do not do the work again"}}
 
 T = TypeVar("T")
@@ -61,9 +50,7 @@ async def _read(reading: Awaitable[T]) -> T:
         raise Problem(503, "store-unavailable", f"{error}.", retry_after=RETRY_AFTER_SECONDS) from error
 
 
-def key_app(store: Store) -> FastAPI:
-    routes = APIRouter(dependencies=[Depends(HTTPBearer(auto_error=False))], responses=_PROBLEMS)
-
+def add_key_routes(routes: Router, store: Store) -> None:
     async def run(operation: Operation[R]) -> R:
         [result] = await store.run([operation])
         if isinstance(result, Failure):
@@ -75,66 +62,67 @@ def key_app(store: Store) -> FastAPI:
         if not (await run(operation)).held:
             raise claim_lost()
 
-    @routes.post(f"{KEYS_PATH}/claim", status_code=201, response_model=Claimed, responses=_COMPLETED)
+    @routes.post(
+        f"{KEYS_PATH}/claim", allow=Allow.POLICY, status_code=201, response_model=Claimed, responses=_COMPLETED
+    )
     async def claim(policy: Policy, call: ClaimCall) -> Response:
         """Do the work only after a 201. If you give up without an answer, release the key."""
         status, body = claim_answer(await run(call.operation(policy)))
         return Response(body, status, media_type="application/json")
 
-    @routes.post(f"{KEYS_PATH}/renew", status_code=204)
+    @routes.post(f"{KEYS_PATH}/renew", allow=Allow.POLICY, shed=False, status_code=204)
     async def renew(policy: Policy, call: RenewCall) -> None:
         """Keep the claim in flight for `leaseSeconds` from now."""
         await run_as_owner(call.operation(policy))
 
-    @routes.post(f"{KEYS_PATH}/complete", status_code=204)
+    @routes.post(f"{KEYS_PATH}/complete", allow=Allow.POLICY, shed=False, status_code=204)
     async def complete(policy: Policy, call: CompleteCall) -> None:
         """Store the result, even after the lease has run out. The first result stands."""
         await run_as_owner(call.operation(policy))
 
-    @routes.post(f"{KEYS_PATH}/abandon", status_code=204)
+    @routes.post(f"{KEYS_PATH}/abandon", allow=Allow.POLICY, shed=False, status_code=204)
     async def abandon(policy: Policy, call: KeyCall) -> None:
         """The work failed and may have had effects: its outcome is unknown from now on."""
         await run_as_owner(records.Abandon(*call.address(policy)))
 
-    @routes.post(f"{KEYS_PATH}/release", status_code=204)
+    @routes.post(f"{KEYS_PATH}/release", allow=Allow.POLICY, shed=False, status_code=204)
     async def release(policy: Policy, call: KeyCall) -> None:
         """The work had no effect: free the key, unless it is completed or another owner's."""
         await run(records.Release(*call.address(policy)))
 
-    @routes.post(f"{KEYS_PATH}/get")
+    @routes.post(f"{KEYS_PATH}/get", allow=Allow.POLICY)
     async def get(policy: Policy, call: GetCall) -> Records:
         """Every caller's record of a key, without responses. A POST, so that the key is in no URL."""
-        return Records.of(await run(recovery.GetKey(policy, call.key)))
+        return records_answer(await run(recovery.GetKey(policy, call.key)))
 
-    @routes.get(f"{KEYS_PATH}/unknown")
+    @routes.get(f"{KEYS_PATH}/unknown", allow=Allow.POLICY)
     async def unknown(policy: Policy, after: After = "", limit: Limit = 100) -> UnknownOutcomes:
         """The policy's unknown outcomes, the last to expire first."""
-        return UnknownOutcomes.of(await run(recovery.ListUnknown(policy, after, limit)))
+        return unknown_answer(await run(recovery.ListUnknown(policy, after, limit)))
 
-    @routes.get(ALL_UNKNOWN_PATH)
+    @routes.get("/v1/keys/unknown", allow=Allow.ADMIN)
     async def all_unknown(after: After = "", limit: Limit = 100) -> UnknownOutcomes:
         """Every policy's unknown outcomes. For the admin only."""
-        return UnknownOutcomes.of(await run(recovery.ListUnknown(None, after, limit)))
+        return unknown_answer(await run(recovery.ListUnknown(None, after, limit)))
 
-    @routes.post(f"{KEYS_PATH}/free")
+    # A policy's token is in every pod of its app, so it may not let a request run twice or forge the app's answer.
+    @routes.post(f"{KEYS_PATH}/free", allow=Allow.ADMIN)
     async def free(policy: Policy, call: FreeCall) -> Change:
         """The request of an unknown outcome had no effect: let a retry run. For the admin only."""
-        return Change.of(await run(recovery.FreeKey(*call.address(policy))))
+        return change_answer(await run(recovery.FreeKey(*call.address(policy))))
 
-    @routes.post(f"{KEYS_PATH}/resolve")
+    @routes.post(f"{KEYS_PATH}/resolve", allow=Allow.ADMIN)
     async def resolve(policy: Policy, call: ResolveCall) -> Change:
         """The request of an unknown outcome had its effect: give retries this answer. For the admin only."""
-        return Change.of(await run(call.operation(policy)))
+        return change_answer(await run(call.operation(policy)))
 
-    @routes.get(POLICIES_PATH)
+    @routes.get("/v1/policies", allow=Allow.ADMIN)
     async def policies() -> Policies:
         """The policies that were used in the last hours or have unfinished claims. For the admin only."""
         listing = await _read(store.directory.read(patience_seconds=0))
         return Policies(policies=listing.names[POLICY], complete=listing.complete)
 
-    @routes.get(USAGE_PATH)
+    @routes.get("/v1/usage", allow=Allow.ADMIN)
     async def usage() -> Usage:
         """Redis's memory by shard and resource. It takes a few seconds on a large Redis. For the admin only."""
         return await _read(store.meter.measure())
-
-    return json_api("Semel store", routes)

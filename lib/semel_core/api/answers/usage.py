@@ -1,18 +1,18 @@
-"""The JSON of `GET /v1/usage`. No I/O."""
+"""The store's answer to `GET /v1/usage`."""
 
 from pydantic import Field
 
-from semel_core.api.views import View
+from semel_core.api.answers.base import Answer
 
 
-class PolicyUsage(View):
+class PolicyUsage(Answer):
     name: str
     keys: int
     bytes: int
     margin_bytes: int = Field(description="Two standard errors of the sample; 0 if every key was weighed.")
 
 
-class SinkUsage(View):
+class SinkUsage(Answer):
     name: str
     bytes: int
     backlog_messages: int
@@ -22,7 +22,7 @@ class SinkUsage(View):
     catalog_bytes: int
 
 
-class ShardUsage(View):
+class ShardUsage(Answer):
     address: str
     error: str | None = Field(None, description="Why this shard could not be measured.")
     used_bytes: int = 0
@@ -38,7 +38,7 @@ class ShardUsage(View):
     other_keys: int = Field(0, description="Other programs' keys in the store's database.")
 
 
-class Usage(View):
+class Usage(Answer):
     """Sizes of resources are estimates. Deleted resources are listed for as long as they have data."""
 
     shards: list[ShardUsage]

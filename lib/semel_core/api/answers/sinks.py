@@ -1,0 +1,130 @@
+"""The sink service's answers about sinks and their messages."""
+
+from datetime import datetime
+from typing import Annotated, Literal
+
+from pydantic import ConfigDict, Field
+
+from semel_core.api.answers.base import EXTENSIBLE, Answer
+
+START_BYTES = 256  # A list shows this much of a payload, which is enough to recognise it.
+_IF_READABLE = "Null if the message is in a newer format."
+_HEADERS = "The other headers of its publish that go out with it, such as content-encoding."
+# The first release sent no `headers`, so readers need a default. The OpenAPI description still promises the field.
+_ALWAYS_SENT = ConfigDict(json_schema_serialization_defaults_required=True)
+
+StateName = Literal["ready", "in-flight", "sleeping", "behind", "queued", "dead"]
+CauseCode = Literal[
+    "suspended", "stopped", "secret-unusable", "held", "receiver-down", "failing", "max-in-flight", "rate-limited"
+]
+
+
+class Cause(Answer):
+    code: Annotated[CauseCode, EXTENSIBLE]
+    detail: str
+
+
+class SinkStatus(Answer):
+    state: Annotated[Literal["Running", "Stopped", "Suspended"], EXTENSIBLE]
+    backlog_messages: int = Field(description="Accepted, and neither delivered nor set aside.")
+    backlog_bytes: int = Field(description="What counts towards maxBacklogBytes: the backlog and the dead letters.")
+    in_flight: int
+    dead_letters: int
+    acknowledged_through: int = Field(description="Every sequence up to this one is delivered or set aside.")
+    lag_seconds: float = Field(description="The age of the oldest message in the backlog.")
+    error: str | None = Field(description="Of the oldest failing delivery.")
+    failing_messages: int = Field(description="In the backlog, with a last attempt that failed.")
+    next_attempt_at: datetime | None = Field(description="When the first sleeping retry is due.")
+    held_until: datetime | None = Field(description="While the receiver's Retry-After holds every delivery.")
+    receiver_down: bool = Field(description="Only one message at a time is tried, until one is delivered.")
+    secret_error: str | None = Field(description="Why the sink's Secrets cannot be used.")
+    causes: list[Cause] = Field(description="Why messages are not moving, the one to deal with first leading.")
+
+
+class NamedSinkStatus(SinkStatus):
+    namespace: str
+    name: str
+
+    @property
+    def resource(self) -> str:
+        return f"{self.namespace}/{self.name}"
+
+
+class Sinks(Answer):
+    sinks: list[NamedSinkStatus]
+
+
+class Attempt(Answer):
+    at: datetime
+    status: int | None
+    error: str
+
+
+class DeadLetter(Answer):
+    model_config = _ALWAYS_SENT
+
+    message_id: str
+    sequence: int
+    published_at: datetime | None = Field(description=_IF_READABLE)
+    content_type: str | None
+    headers: dict[str, str] = Field(default_factory=dict, description=_HEADERS)
+    payload_base64: str | None = Field(description=_IF_READABLE)
+    error: str
+    attempts: list[Attempt] = Field(description="The most recent ones, oldest first.")
+    response: str = Field(description="The start of the last attempt's response body.")
+
+
+class DeadLetters(Answer):
+    dead_letters: list[DeadLetter]
+    next_after: int | None = Field(description="Give it as `after` to get the next page.")
+
+
+class Message(Answer):
+    model_config = _ALWAYS_SENT
+
+    message_id: str
+    sequence: int
+    published_at: datetime | None = Field(description=_IF_READABLE)
+    age_seconds: float | None = Field(description=_IF_READABLE)
+    state: Annotated[StateName, EXTENSIBLE] = Field(
+        description="`queued` is `ready` or `behind`, too deep in the backlog to tell which."
+    )
+    behind: str | None = Field(description="The message with its ordering key that it waits for.")
+    blocks_others: bool = Field(description="Another message with its ordering key waits for it.")
+    next_attempt_at: datetime | None = Field(description="Of a sleeping one, unless the sink is paused by then.")
+    error: str | None
+    attempts: list[Attempt] = Field(description="The most recent ones, oldest first.")
+    response: str = Field(description="The start of the last attempt's response body.")
+    content_type: str | None
+    headers: dict[str, str] = Field(default_factory=dict, description=_HEADERS)
+    payload_bytes: int | None = Field(description=_IF_READABLE)
+    payload_start: str = Field(description=f"Its first {START_BYTES} bytes, read as UTF-8.")
+
+
+class WholeMessage(Message):
+    payload_base64: str | None = Field(description=_IF_READABLE)
+
+
+class Messages(Answer):
+    messages: list[Message]
+    next_after: int | None = Field(description="Give it as `after` to get the next page.")
+
+
+class Redriven(Answer):
+    redriven: int
+    newer_format: int | None = Field(default=None, description="Only if so many stay, for a newer Semel to redrive.")
+    bookmark: str | None = Field(default=None, description="Only if there is more to do.")
+
+
+class Skipped(Answer):
+    skipped: list[str] = Field(description="The named messages that are dead letters now.")
+    were_in_flight: list[str] = Field(description="Those whose attempt was under way, and may reach the receiver.")
+    not_found: list[str] = Field(description="Delivered or purged, or never published.")
+    bookmark: str | None = Field(description="Null unless there is more to do.")
+
+
+class Purged(Answer):
+    purged: int
+    left: int
+    sink_exists: bool = Field(description="If not, purging everything also deletes its catalog and its sequence.")
+    bookmark: str | None = Field(description="Null unless there is more to do.")
