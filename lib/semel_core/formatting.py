@@ -5,17 +5,17 @@ _TIME_UNITS = ((86400, "d"), (3600, "h"), (60, "m"), (1, "s"))
 
 
 def escape_unprintable(text: str, keep: str = "") -> str:
-    """Someone else's text, with whatever is unseen or would act on a display spelt out as an escape, line ends too."""
+    """Someone else's text, with control and invisible characters written as escapes, line ends included."""
     return "".join(
         each if each.isprintable() or each in keep else each.encode("unicode_escape").decode() for each in text
     )
 
 
 def size(count: float) -> str:
-    """512 B, 1.5 MiB."""
+    """Format a number of bytes, as in 512 B or 1.5 MiB."""
     text = f"{count:.0f} B"
     for unit in _SIZE_UNITS:
-        if count < 1023.95:  # or it would round to 1024.0
+        if count < 1023.95:  # Anything larger would be rounded to 1024.0.
             break
         count /= 1024
         text = f"{count:.1f} {unit}"
@@ -23,7 +23,7 @@ def size(count: float) -> str:
 
 
 def duration(seconds: float) -> str:
-    """In its two largest units: 45s, 3m20s, 2d."""
+    """Format a duration in its two largest units, as in 45s, 3m20s or 2d."""
     left = max(0, round(seconds))
     parts: list[str] = []
     for length, unit in _TIME_UNITS:

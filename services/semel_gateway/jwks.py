@@ -3,27 +3,35 @@
 import asyncio
 import math
 import time
+from typing import NamedTuple
 
 import jwt
 import msgspec
 import structlog
+from cachetools import FIFOCache
 
 from semel_core.config.policy_settings import JwtSettings
 from semel_core.http import Pool, split_url
 
 log = structlog.get_logger()
 
-REFRESH_SECONDS = 300.0  # how long a key that the issuer has withdrawn is still trusted
-FETCH_PAUSE_SECONDS = 5.0  # between fetches, so that tokens with made-up key ids cannot flood the issuer
-FETCH_SECONDS = 3.0  # a request may be waiting for it
+REFRESH_SECONDS = 300.0  # A key that the issuer has withdrawn is trusted for up to this long.
+FETCH_PAUSE_SECONDS = 5.0  # Fetches are this far apart, so that made-up key ids cannot flood the issuer.
+FETCH_SECONDS = 3.0  # This is short because a request may be waiting for the fetch.
 MAX_JWKS_BYTES = 2**20
-MAX_KEYS = 64  # a token without a key id is tried against each
-MAX_REMEMBERED_BYTES = 2 * 2**20  # of verified tokens: checking a signature costs more than the rest of a request
+MAX_KEYS = 64  # A token without a key id is tried against every key.
+MAX_CACHED_BYTES = 2 * 2**20  # Verified tokens are cached, since a signature costs more than the rest of a request.
 CLOCK_SKEW_SECONDS = 30
 
 
 class _KeySet(msgspec.Struct):
     keys: list[dict[str, object]]
+
+
+class _VerifiedToken(NamedTuple):
+    claims: bytes
+    expires_at: float
+    size: int  # The bytes of the claims and of the Authorization header, which is the cache's key.
 
 
 class TokenVerifier:
@@ -34,14 +42,13 @@ class TokenVerifier:
         self._keys: list[jwt.PyJWK] = []
         self._fetching = asyncio.Lock()
         self._next_fetch_at = 0.0
-        self._verified: dict[bytes, tuple[bytes, float]] = {}  # by Authorization header: claims, and their expiry
-        self._verified_bytes = 0
+        self._verified = FIFOCache[bytes, _VerifiedToken](MAX_CACHED_BYTES, getsizeof=lambda token: token.size)
 
     async def verify(self, authorization: bytes) -> bytes | None:
         """The claims that name the caller, as a JSON array sorted by claim name. None unless the token is good."""
-        claims, expires_at = self._verified.get(authorization, (None, 0.0))
-        if time.time() < expires_at:
-            return claims
+        cached = self._verified.get(authorization)
+        if cached and time.time() < cached.expires_at:
+            return cached.claims
         scheme, _, token = authorization.partition(b" ")
         if scheme.lower() != b"bearer":
             return None
@@ -53,11 +60,9 @@ class TokenVerifier:
         if None in values or "" in values:
             return None
         claims = msgspec.json.encode(values, order="sorted")
-        self._verified_bytes += len(authorization) + len(claims)
-        if self._verified_bytes > MAX_REMEMBERED_BYTES:
-            self._forget_tokens()
-        expiry = payload.get("exp", math.inf)
-        self._verified[authorization] = (claims, expiry if isinstance(expiry, int | float) else 0.0)
+        expiry, size = payload.get("exp", math.inf), len(authorization) + len(claims)
+        if isinstance(expiry, int | float) and size <= MAX_CACHED_BYTES:
+            self._verified[authorization] = _VerifiedToken(claims, expiry, size)
         return claims
 
     async def keep_refreshing(self) -> None:
@@ -95,7 +100,7 @@ class TokenVerifier:
                 return
             try:
                 self._keys = await self._fetch()
-                self._forget_tokens()
+                self._verified.clear()
             except Exception as error:  # whatever the issuer sends, it must not stop the gateway
                 log.warning("jwks_unavailable", error=str(error))
             self._next_fetch_at = time.monotonic() + FETCH_PAUSE_SECONDS
@@ -112,7 +117,3 @@ class TokenVerifier:
         # Anyone could sign with a shared secret or a private key that has been published.
         usable = [key for key in published if key.get("use", "sig") == "sig" and not key.keys() & {"k", "d"}]
         return jwt.PyJWKSet(usable[:MAX_KEYS]).keys
-
-    def _forget_tokens(self) -> None:
-        self._verified.clear()
-        self._verified_bytes = 0

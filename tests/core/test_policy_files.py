@@ -8,7 +8,7 @@ import pytest
 
 from semel.errors import SemelError
 from semel_core.config import PolicyFolder, policy_files
-from semel_core.config.policy_settings import DynamicSettings, Settings, StaticSettings
+from semel_core.config.policy_settings import DynamicSettings, SettingsStruct, StaticSettings
 from semel_core.resources.field_errors import validate
 from semel_core.resources.fields import Model
 from semel_core.resources.policy import PolicyDynamic, PolicyStatic
@@ -28,7 +28,7 @@ LARGE = {"rules": [{"paths": ["/" + "a" * 2000]}] * 100}
 
 
 def typed(value):
-    if isinstance(value, Model | Settings):
+    if isinstance(value, Model | SettingsStruct):
         fields = vars(value) if isinstance(value, Model) else msgspec.structs.asdict(value)
         return {name: typed(field) for name, field in fields.items()}
     return type(value), [*map(typed, value)] if isinstance(value, tuple) else value
@@ -44,7 +44,7 @@ def shape(kind):
         return [get_origin(kind) if type(None) not in get_args(kind) else "optional", *map(shape, get_args(kind))]
     if isinstance(kind, type) and issubclass(kind, Model):
         return {(name, field.alias): shape(field.annotation) for name, field in kind.model_fields.items()}
-    if isinstance(kind, type) and issubclass(kind, Settings):
+    if isinstance(kind, type) and issubclass(kind, SettingsStruct):
         fields = msgspec.structs.fields(kind)
         # A rendered file leaves out what is None. Any other default would be a second definition.
         assert all(field.default is None if type(None) in get_args(field.type) else field.required for field in fields)

@@ -101,3 +101,15 @@ async def test_keys_rotate_and_outlive_the_issuers_failures(issuer, monkeypatch)
     issuer.answer = key_set("rsa")
     assert await issuer.verify(bearer("rsa"))
     assert await issuer.verify(old) is None
+
+
+async def test_a_token_is_verified_once_until_newer_ones_fill_the_cache(issuer, monkeypatch):
+    tokens, verified, decode = [bearer(jti=str(n)) for n in range(3)], [], jwt.decode
+    monkeypatch.setattr(jwks, "MAX_CACHED_BYTES", int(2.5 * len(tokens[0])))
+    monkeypatch.setattr(
+        jwt, "decode", lambda token, *rest, **named: verified.append(token) or decode(token, *rest, **named)
+    )
+    verifier = jwks.TokenVerifier(JwtSettings(issuer.settings["jwksUri"], "issuer", "shop", ("sub",)))
+    for n in (0, 0, 1, 0, 2, 1, 2, 0):
+        assert await verifier.verify(tokens[n].encode()) == b'["ann"]'
+    assert [b"Bearer " + token for token in verified] == [tokens[n].encode() for n in (0, 1, 2, 0)]

@@ -11,7 +11,7 @@ from semel_core.store.queues import Admission
 from semel_store.backend.backend import Backend, RedisOptions
 from semel_store.backend.health import read_health
 from semel_store.backend.replication import ReplicaCount, ReplicaQuorum
-from semel_store.backend.reports import FRESH_SECONDS, Consensus, Report, Span, read_cluster
+from semel_store.backend.reports import FRESH_SECONDS, Consensus, Report, SlotRange, read_cluster
 from semel_store.backend.target import Address, parse_target
 from tests.store.test_filters import Replica
 from tests.support.processes import redis_server, wait_until
@@ -63,10 +63,10 @@ def test_a_bad_url_or_flag_names_the_cause_and_no_password(url, options, message
     assert "secret" not in str(refusal.value)
 
 
-def says(witness, down, age=0.0, primary=PRIMARY, epoch=1):
+def says(node_id, down, age=0.0, primary=PRIMARY, epoch=1):
     replicas = {PRIMARY: {REPLICA}, REPLICA: {PRIMARY}}
     return Report(
-        witness, NOW - age, {Span(epoch, 0, 0, primary)}, replicas, {REPLICA} if down else set(), electorate=3
+        node_id, NOW - age, {SlotRange(epoch, 0, 0, primary)}, replicas, {REPLICA} if down else set(), voter_count=3
     )
 
 
@@ -83,13 +83,13 @@ def says(witness, down, age=0.0, primary=PRIMARY, epoch=1):
     ],
 )
 def test_a_replica_is_left_out_only_on_the_word_of_a_fresh_majority(reports, left_out):
-    verdict = Consensus(reports, NOW).verdict(PRIMARY)
-    assert (verdict.known, len(verdict.down) if verdict.holds_until > NOW else 0) == (1, left_out)
+    quorum = Consensus(reports, NOW).quorum(PRIMARY)
+    assert (quorum.known, len(quorum.down) if quorum.holds_until > NOW else 0) == (1, left_out)
 
 
 def test_the_newest_epoch_names_the_primary():
     reports = [says("a", False), says("b", False, primary=REPLICA, epoch=2), says("c", False)]
-    assert Consensus(reports, NOW).spans[-1].owner == REPLICA
+    assert Consensus(reports, NOW).slot_ranges[-1].owner == REPLICA
 
 
 def test_the_required_count():
@@ -97,11 +97,11 @@ def test_the_required_count():
     for online in ([a], [a, b], []):
         count.observe(online=len(online), responsive=online)
     assert count.required == 2
-    count.verdict = ReplicaQuorum(known=3, down=frozenset({b, c}))
+    count.quorum = ReplicaQuorum(known=3, down=frozenset({b, c}))
     assert count.required == 1
     count.observe(online=2, responsive=[a, Address("unknown", 1)])
     assert count.required == 2
-    count.verdict = ReplicaQuorum(known=3, down=frozenset({b, c}), holds_until=time.monotonic())
+    count.quorum = ReplicaQuorum(known=3, down=frozenset({b, c}), holds_until=time.monotonic())
     assert count.required == 3
 
 
@@ -110,7 +110,7 @@ def test_a_replica_that_is_held_down_and_still_acknowledges_does_not_stand_in_fo
     info += b"slave0:ip=replica,port=1,state=online,offset=9,lag=0\nslave1:ip=cut,port=1,state=online,offset=1,lag=7\n"
     health = read_health(info, None, PRIMARY, parse_target("redis://a", None, RedisOptions()), 2)
     count = ReplicaCount()
-    count.verdict = ReplicaQuorum(known=2, down=frozenset({REPLICA}))
+    count.quorum = ReplicaQuorum(known=2, down=frozenset({REPLICA}))
     count.observe(online=health.online_replicas, responsive=health.responsive_replicas)
     assert count.required == 2
 
@@ -125,7 +125,7 @@ e :0@0 master,noaddr - 0 0 0 disconnected
 """
     report = read_cluster(table, Address("seed", 1), NOW)
     a, b, c, d = ("seed", 1), ("b.example", 2), ("::1", 3), ("10.0.0.4", 4)
-    assert report.spans == {(5, 0, 9, a), (5, 12, 12, a), (6, 10, 11, b)}
+    assert report.slot_ranges == {(5, 0, 9, a), (5, 12, 12, a), (6, 10, 11, b)}
     assert (report.replicas, report.down, report.importing) == ({a: {c}, b: {d}}, {d}, {a})
     assert report.names["10.0.0.2", 2] == b
 

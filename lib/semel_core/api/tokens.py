@@ -1,6 +1,7 @@
 """Bearer tokens derived from a root key, each good for one resource or for administration."""
 
 import hmac
+from functools import lru_cache
 from pathlib import Path
 
 from semel.errors import SemelError
@@ -56,7 +57,7 @@ class Access:
                 "without a root key anyone could call this service: give --root-key-file, or bind loopback"
             )
         self._keys = ReloadingValue("root_keys", lambda: read_root_keys(key_file) if key_file else [], key_file)
-        self._subjects: dict[bytes, str] = {}
+        self._subject_of = lru_cache(MAX_REMEMBERED_TOKENS)(self._verify)
 
     def admin_token(self) -> str | None:
         return mint(self._keys.value[0], ADMIN) if self._keys.value else None
@@ -73,16 +74,11 @@ class Access:
         """The subject that an Authorization header proves."""
         if not self._keys.value:
             return ADMIN
-        authorization = authorization or b""
-        if (subject := self._subjects.get(authorization)) is None:
-            subject = self._verify(authorization)
-            if len(self._subjects) < MAX_REMEMBERED_TOKENS:
-                self._subjects[authorization] = subject
-        return subject
+        return self._subject_of(authorization or b"")
 
     async def follow_key_file(self) -> None:
         if self._keys.value:
-            await self._keys.follow(self._subjects.clear)
+            await self._keys.follow(self._subject_of.cache_clear)
 
     def _verify(self, authorization: bytes) -> str:
         scheme, _, token = authorization.partition(b" ")

@@ -16,7 +16,7 @@ Content = TypeVar("Content")
 
 
 def stamp(path: Path) -> tuple[int, int, float]:
-    """Changes when the file is written, replaced, or reached through a link that was swapped."""
+    """A value that changes when the file is written, replaced, or reached through a link that was swapped."""
     status = path.stat()
     return status.st_ino, status.st_size, status.st_ctime
 
@@ -27,7 +27,7 @@ class ConfigFile(Generic[Content]):
         self._validate = validate
         self._settled_stamp: object = None
         self._bytes: bytes | None = None
-        self._parsed: Content | str = ""  # the content, or what is wrong with it
+        self._parsed: Content | str = ""  # A string says what is wrong with the file.
 
     def read(self) -> Content:
         try:

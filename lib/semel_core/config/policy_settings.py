@@ -9,36 +9,36 @@ from typing import Literal
 import msgspec
 
 
-class Settings(msgspec.Struct, frozen=True, rename="camel"):
+class SettingsStruct(msgspec.Struct, frozen=True, rename="camel"):
     """Only an optional field has a default here, so a file from before a field was added goes to the validator."""
 
 
-class RuleSettings(Settings, frozen=True):
+class RuleSettings(SettingsStruct, frozen=True):
     methods: tuple[str, ...]
     paths: tuple[str, ...]
     key: Literal["Required", "Optional", "Ignored"]
 
 
-class JwtSettings(Settings, frozen=True):
+class JwtSettings(SettingsStruct, frozen=True):
     jwks_uri: str
     issuer: str
     audience: str
     claims: tuple[str, ...]
 
 
-class ScopeSettings(Settings, frozen=True, kw_only=True):
+class ScopeSettings(SettingsStruct, frozen=True, kw_only=True):
     headers: tuple[str, ...]
     jwt: JwtSettings | None = None
     cookies: tuple[str, ...]
 
 
-class StaticSettings(Settings, frozen=True, kw_only=True):
+class StaticSettings(SettingsStruct, frozen=True, kw_only=True):
     idempotency_header: str
     fingerprint_headers: tuple[str, ...]
     scope: ScopeSettings
 
 
-class DynamicSettings(Settings, frozen=True, kw_only=True):
+class DynamicSettings(SettingsStruct, frozen=True, kw_only=True):
     rules: tuple[RuleSettings, ...]
     retention: float
     upstream_timeout: float

@@ -29,7 +29,7 @@ from semel_core.resources.objects import SINK_SECRET_LABEL, HttpSink, Idempotenc
 from semel_core.resources.policy import PolicyDynamic, PolicyStatic
 from semel_core.resources.sink import SecretRef, SinkDynamic, SinkStatic
 
-MAX_STEM_CHARACTERS = 200  # with a digest and a suffix, within a ConfigMap key's 253
+MAX_STEM_CHARACTERS = 200  # With a digest and a suffix, this fits a ConfigMap key's 253 characters.
 DIGEST_CHARACTERS = 32  # 128 bits
 
 Files = dict[str, str]
@@ -102,7 +102,7 @@ def _secret_values(sink: HttpSink, secrets: Mapping[str, Secret]) -> dict[str, s
 
 def _secret_value(secrets: Mapping[str, Secret], namespace: str, ref: SecretRef, used_by: object) -> bytes:
     secret = secrets.get(f"{namespace}/{ref.name}")
-    # One message for both: the operator is never shown an unlabelled Secret.
+    # The operator never sees an unlabelled Secret, so it cannot tell that one from a missing one.
     if secret is None or not secret.usable_by_sinks:
         raise ValueError(f'needs a Secret {ref.name} in namespace {namespace}, labelled {SINK_SECRET_LABEL}: "true"')
     value = secret.value(ref.key)

@@ -16,15 +16,22 @@ from semel_core.config.files import ConfigFile, stamp
 from semel_core.config.format import DYNAMIC_FILE, INDEX_FILE, SECRETS_FILE, STATIC_FILE, secret_id
 from semel_core.config.loaded import SinkConfig
 from semel_core.config.render import sink_file
-from semel_core.resources.rendered_files import Content, Index, RenderedFile, SecretValues, SinkDynamicPart, read_model
+from semel_core.resources.rendered_files import (
+    Content,
+    RenderedFile,
+    SecretValues,
+    SinkDynamicFile,
+    SinkIndex,
+    read_model,
+)
 from semel_core.resources.sink import SinkStatic
 
 log = structlog.get_logger()
 
-QUIET_MILLISECONDS = 50  # a burst of writes is read once it has paused for this long
-MAX_BURST_MILLISECONDS = 150  # or has gone on for this long
-CHECK_MILLISECONDS = 200  # how often to look for a folder that was replaced, which raises no events
-RESYNC_SECONDS = 15  # for a read that failed in passing, and file systems that report nothing
+QUIET_MILLISECONDS = 50  # A burst of writes is read once it has paused for this long.
+MAX_BURST_MILLISECONDS = 150  # A burst that does not pause is read after this long.
+CHECK_MILLISECONDS = 200  # A folder that is replaced raises no events, so it is checked this often.
+RESYNC_SECONDS = 15  # Reading this often covers a passing read error, and file systems that report no events.
 
 REJECTED = Gauge("semel_sink_config_rejected", "Sinks, and the index of them, whose newest config cannot be used.")
 
@@ -49,7 +56,7 @@ class SinkFiles:
     def __init__(self, folder: Path, resource: str) -> None:
         self._resource = resource
         self._static = _file(folder / sink_file(resource, STATIC_FILE), RenderedFile[SinkStatic])
-        self._dynamic = _file(folder / sink_file(resource, DYNAMIC_FILE), SinkDynamicPart)
+        self._dynamic = _file(folder / sink_file(resource, DYNAMIC_FILE), SinkDynamicFile)
         self._secrets = _file(folder / sink_file(resource, SECRETS_FILE), SecretValues)
 
     def read(self) -> SinkConfig:
@@ -84,9 +91,9 @@ class SinkFiles:
 class SinkFolder:
     def __init__(self, path: Path) -> None:
         self._path = path
-        self._index = _file(path / INDEX_FILE, Index)
+        self._index = _file(path / INDEX_FILE, SinkIndex)
         self._files: dict[str, SinkFiles] = {}
-        self._errors: dict[str, str] = {}  # by resource, or INDEX_FILE
+        self._errors: dict[str, str] = {}  # The key is a sink's resource name, or INDEX_FILE.
         self.current: dict[str, SinkConfig] = {}
         try:
             self._index.read()

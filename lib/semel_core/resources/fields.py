@@ -37,14 +37,14 @@ MAX_OBJECT_NAME_CHARACTERS = 253  # Kubernetes' limit on an object's name and on
 # Headers that describe a connection or a message's framing, or number a redrive: whoever writes the message sets them.
 MANAGED_HEADERS = frozenset({*map(bytes.decode, HOP_BY_HOP), "content-length", "expect", "host", "idempotency-redrive"})
 
-RULES = "x-kubernetes-validations"  # where a schema holds its CEL
+RULES = "x-kubernetes-validations"  # A schema holds its CEL rules under this key.
 
 # A field's path below its model, and what is wrong with it.
 Conflict = tuple[tuple[str, ...], str]
 
 
 def whole(given: object) -> object:
-    """kubectl sends 5.0 as 5."""
+    """Turn a whole float into an int, as kubectl does when it sends 5.0 as 5."""
     return int(given) if isinstance(given, float) and given.is_integer() else given
 
 
@@ -86,7 +86,7 @@ class Model(BaseModel):
 
 
 def setting(default: object, description: str, **constraints: Any) -> Any:
-    """A field whose default is spelt as a user would write it."""
+    """A field whose default is in the notation that a user writes."""
     return Field(default=default, description=description, **constraints)
 
 
@@ -149,7 +149,7 @@ def repeated_headers(names: Iterable[str]) -> Iterator[str]:
 
 
 Item = TypeVar("Item")
-Items = Annotated[tuple[Item, ...], Field(strict=False, max_length=MAX_ITEMS)]  # not strict: given as a list
+Items = Annotated[tuple[Item, ...], Field(strict=False, max_length=MAX_ITEMS)]  # A strict tuple refuses lists.
 
 Name = Annotated[str, Field(min_length=1, max_length=MAX_NAME_CHARACTERS)]
 Text = Annotated[str, Field(min_length=1, max_length=MAX_TEXT_CHARACTERS)]

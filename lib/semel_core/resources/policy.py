@@ -83,7 +83,7 @@ class JwtScope(Model):
     claims: Items[Name] = setting(["iss", "sub"], "The claims that together name the caller.", min_length=1)
 
 
-class Scope(Model):
+class CallerScope(Model):
     """Who the caller is. Callers never see each other's responses."""
 
     headers: Items[HeaderName] = setting(
@@ -104,7 +104,7 @@ class PolicyStatic(Model):
     fingerprint_headers: Items[HeaderName] = setting(
         [], "Headers that must also be equal for two requests to be the same, beside method, path, query and body."
     )
-    scope: Scope = setting({}, "Who the caller is. Empty means a digest of the request's credentials.")
+    scope: CallerScope = setting({}, "Who the caller is. Empty means a digest of the request's credentials.")
 
 
 class PolicyDynamic(Model):

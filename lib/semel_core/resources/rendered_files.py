@@ -23,8 +23,8 @@ class RenderedFile(Model, Generic[Content]):
     settings: Content
 
 
-class SinkDynamicPart(RenderedFile[SinkDynamic]):
-    secret_error: str | None = None  # why the operator has suspended the sink, where its owner has not
+class SinkDynamicFile(RenderedFile[SinkDynamic]):
+    secret_error: str | None = None  # Why the operator has suspended the sink, if it has.
 
 
 class SecretValues(Model):
@@ -32,7 +32,7 @@ class SecretValues(Model):
     values: dict[str, Base64] = Field(repr=False)
 
 
-class Index(Model):
+class SinkIndex(Model):
     sinks: list[str]
 
 

@@ -1,12 +1,13 @@
-"""A circuit breaker: while a peer is known to be away, callers do not wait for it."""
+"""A circuit breaker: while a peer is known to be down, callers do not wait for it."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
-FIRST_PATIENCE_SECONDS = 0.25  # after a failure, which may have been one operation's and not the peer's
-PATIENCE_SECONDS = 0.05  # from then on, so that the first caller after the peer's return is served
-PROBE_PAUSE_SECONDS = 0.5  # between probes while nobody calls
+# How long a caller waits for a probe. It is longer at first, since the failure may have been one operation's alone.
+FIRST_WAIT_SECONDS = 0.25
+WAIT_SECONDS = 0.05  # This is enough for the first caller after the peer's return to be served.
+PROBE_PAUSE_SECONDS = 0.5  # Probes are this far apart while nobody calls.
 
 
 class CircuitBreaker:
@@ -16,21 +17,21 @@ class CircuitBreaker:
         self.cause: str | None = None  # set while the breaker is open
         self._probe = probe
         self._probing: asyncio.Task[None] | None = None
-        self._wanted = asyncio.Event()
-        self._patient_until = 0.0
+        self._probe_now = asyncio.Event()
+        self._first_wait_ends = 0.0
         self._loop = asyncio.get_running_loop()
 
     def open(self, cause: str) -> None:
         if self.cause is None:
-            self._patient_until = self._loop.time() + FIRST_PATIENCE_SECONDS
+            self._first_wait_ends = self._loop.time() + FIRST_WAIT_SECONDS
             self._probing = self._loop.create_task(self._probe_until_answered())
         self.cause = cause
 
     async def recovers(self) -> bool:
         """Give a probe a moment to close the breaker, and say whether it has."""
-        self._wanted.set()
+        self._probe_now.set()
         if self._probing:
-            await asyncio.wait([self._probing], timeout=max(self._patient_until - self._loop.time(), PATIENCE_SECONDS))
+            await asyncio.wait([self._probing], timeout=max(self._first_wait_ends - self._loop.time(), WAIT_SECONDS))
         return self.cause is None
 
     def stop(self) -> None:
@@ -42,7 +43,7 @@ class CircuitBreaker:
             while not await self._probe():
                 with suppress(TimeoutError):
                     async with asyncio.timeout(PROBE_PAUSE_SECONDS):
-                        await self._wanted.wait()
-                self._wanted.clear()
+                        await self._probe_now.wait()
+                self._probe_now.clear()
         finally:
             self.cause = None

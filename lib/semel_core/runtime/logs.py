@@ -14,7 +14,7 @@ def configure_logging(level: str = "info") -> None:
         structlog.processors.TimeStamper(fmt="iso"),
         structlog.processors.format_exc_info,
     ]
-    readable = structlog.dev.ConsoleRenderer(repr_native_str=True)  # quoted, so that no client's text moves the cursor
+    readable = structlog.dev.ConsoleRenderer(repr_native_str=True)  # Quoting stops a client's escape sequences.
     renderer = readable if sys.stderr.isatty() else structlog.processors.JSONRenderer()
     structlog.configure(
         processors=[*shared, renderer],

@@ -17,7 +17,7 @@ T = TypeVar("T")
 
 
 class ReloadingValue(Generic[T]):
-    """What `read` gives. It logs NAME_loaded or NAME_rejected, once for each change of `file` or of what is wrong."""
+    """The last good result of `read`. It logs NAME_loaded or NAME_rejected once for each change of file or error."""
 
     def __init__(self, name: str, read: Callable[[], T], file: Path | None = None) -> None:
         self._name = name

@@ -16,10 +16,10 @@ async def task_group() -> AsyncIterator[asyncio.TaskGroup]:
         raise failures.exceptions[0] from None
 
 
-async def run_with_background(main: Coroutine[Any, Any, None], *chores: Coroutine[Any, Any, None]) -> None:
-    """Run `main` with chores that are cancelled when it ends."""
+async def run_with_background(main: Coroutine[Any, Any, None], *background: Coroutine[Any, Any, None]) -> None:
+    """Run `main` with background tasks that are cancelled when it ends."""
     async with task_group() as group:
-        tasks = [group.create_task(chore) for chore in chores]
+        tasks = [group.create_task(job) for job in background]
         await main
         for task in tasks:
             task.cancel()

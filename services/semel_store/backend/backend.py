@@ -1,11 +1,11 @@
-"""The one place that talks to Redis: scripts go out in pipelines, and Redis's errors end here."""
+"""The store's interface to Redis. It sends scripts in pipelines, and turns Redis's errors into BackendError."""
 
 import asyncio
 from collections.abc import Sequence
 from typing import Any
 
 from semel.errors import SemelError
-from semel_store.backend.calls import Argument, BackendError, Call, Script
+from semel_store.backend.calls import Argument, BackendError, RedisCall, Script
 from semel_store.backend.health import Unfit
 from semel_store.backend.polls import Polls
 from semel_store.backend.primary import Primary
@@ -25,8 +25,8 @@ __all__ = [
     "Shard",
 ]
 
-WATCH_SECONDS = 0.25  # between looks at who the primaries are, and how full
-PUBLISH_MEMORY_SHARE = 0.7  # publishes go first, so that a backlog cannot take down an API
+WATCH_SECONDS = 0.25  # How often to find the primaries and read their memory use.
+PUBLISH_MEMORY_SHARE = 0.7  # Publishes are refused before claims, so that a backlog cannot take down an API.
 CLAIM_MEMORY_SHARE = 0.9
 
 _TOPOLOGIES: dict[str, type[Topology]] = {"standalone": Standalone, "sentinel": Sentinel, "cluster": Cluster}
@@ -35,10 +35,10 @@ _TOPOLOGIES: dict[str, type[Topology]] = {"standalone": Standalone, "sentinel": 
 class Backend:
     def __init__(self, url: str, password: str | None, options: RedisOptions | None = None) -> None:
         target = parse_target(url, password, options or RedisOptions())
-        self.clustered = target.kind == "cluster"  # if so, the keys of a script must share a hash tag
+        self.clustered = target.kind == "cluster"  # In a cluster, the keys of a script must share a hash tag.
         self._topology = _TOPOLOGIES[target.kind](target)
         self._checks = Polls(Primary.check)
-        self._memory_share = 0.0  # of the fullest primary
+        self._memory_share = 0.0  # This is the share of the fullest primary.
 
     @property
     def ready(self) -> bool:
@@ -58,7 +58,7 @@ class Backend:
 
     async def command(self, name: str, key: str, *args: Argument) -> Any:
         """A command that reads one key."""
-        return await self._topology.submit(Call((name, key, *args)), 0)
+        return await self._topology.submit(RedisCall((name, key, *args)), 0)
 
     def shards(self) -> list[Shard]:
         if not self._topology.primaries:
@@ -66,13 +66,13 @@ class Backend:
         return [Shard(self._topology, address) for address in sorted(self._topology.primaries)]
 
     async def check(self) -> None:
-        """The first look at Redis. Raises SemelError if a primary is unfit for the store."""
-        await self._look()
+        """Check Redis at start-up. Raises SemelError if a primary is unfit for the store."""
+        await self._refresh()
         for primary in self._topology.primaries.values():
             if isinstance(primary.fault, Unfit):
                 raise SemelError(str(primary.fault))
 
-    async def _look(self) -> None:
+    async def _refresh(self) -> None:
         """Learn where the primaries are and how full."""
         await self._topology.discover()
         primaries = self._topology.primaries.values()
@@ -84,7 +84,7 @@ class Backend:
         """A primary that turns out unfit from now on serves nothing until it is mended, and the others go on."""
         while True:
             await asyncio.sleep(WATCH_SECONDS)
-            await self._look()
+            await self._refresh()
 
     async def close(self) -> None:
         await self._checks.close()

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from semel.errors import SemelError
 
-SHEBANG = "#!lua flags=allow-oom"  # or a full Redis would refuse even the scripts that free memory
+SHEBANG = "#!lua flags=allow-oom"  # Without the flag, a full Redis refuses even scripts that free memory.
 
 Argument = bytes | str | int | float
 Command = tuple[Argument, ...]
@@ -46,10 +46,10 @@ class Script:
         return guarded
 
 
-class Call(NamedTuple):
+class RedisCall(NamedTuple):
     command: Command
     script: Script | None = None
-    asking: bool = False  # it follows an ASK redirect
+    asking: bool = False  # The call follows an ASK redirect, so ASKING is sent before it.
 
     @property
     def needs_replicas(self) -> bool:

@@ -18,7 +18,7 @@ class Unfit(BackendError):
 
 
 class Demoted(BackendError):
-    pass
+    """The server that was taken for a primary is a replica."""
 
 
 class Health(NamedTuple):
@@ -26,7 +26,7 @@ class Health(NamedTuple):
     max_bytes: int  # 0 if there is no limit
     online_replicas: int
     responsive_replicas: list[Address]
-    caution: str | None  # how it could lose a write, although the store accepts it
+    caution: str | None  # How the server could lose a write, although the store accepts it.
 
 
 def info_fields(info: bytes) -> dict[str, str]:

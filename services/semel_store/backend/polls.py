@@ -1,10 +1,10 @@
-"""Asks several servers at once, so that a silent one delays news of no other."""
+"""Asks several servers at once, so that a silent one does not delay the answers of the others."""
 
 import asyncio
 from collections.abc import Callable, Coroutine, Hashable, Iterable
 from typing import Any, Generic, TypeVar
 
-PATIENCE_SECONDS = 0.25  # for a round; a later answer still counts when it comes
+ROUND_SECONDS = 0.25  # How long a round waits. A later answer still counts when it comes.
 
 Subject = TypeVar("Subject", bound=Hashable)
 
@@ -13,15 +13,15 @@ class Polls(Generic[Subject]):
     def __init__(self, poll: Callable[[Subject], Coroutine[Any, Any, None]]) -> None:
         self._poll = poll
         self._under_way: dict[Subject, asyncio.Task[None]] = {}
-        self._patience: float | None = None  # the first round hears everyone out, so a start knows what it is on
+        self._timeout: float | None = None  # The first round waits for every server, so that start-up checks them all.
 
     async def round(self, subjects: Iterable[Subject]) -> None:
         """Poll those that are not being polled already. Raises what a poll raised."""
         started = {one: asyncio.create_task(self._poll(one)) for one in set(subjects) - self._under_way.keys()}
         self._under_way |= started
         if started:
-            await asyncio.wait(started.values(), timeout=self._patience)
-        self._patience = PATIENCE_SECONDS
+            await asyncio.wait(started.values(), timeout=self._timeout)
+        self._timeout = ROUND_SECONDS
         ended = [self._under_way.pop(subject) for subject, task in list(self._under_way.items()) if task.done()]
         await asyncio.gather(*ended)
 

@@ -9,9 +9,9 @@ from redis.exceptions import AskError, ClusterDownError, NoScriptError, ReadOnly
 
 from semel_core.runtime.batching import Batcher
 from semel_store.backend import replication
-from semel_store.backend.calls import BackendError, Call, Command
+from semel_store.backend.calls import BackendError, Command, RedisCall
 from semel_store.backend.health import Demoted, Unfit, read_health
-from semel_store.backend.link import Link, Silent, Unreachable
+from semel_store.backend.link import Link, TimedOut, Unreachable
 from semel_store.backend.replication import WAIT_STEP_MS, ReplicaCount, ReplicasBehind
 from semel_store.backend.target import Address, Target
 
@@ -19,15 +19,15 @@ log = structlog.get_logger()
 
 MAX_PIPELINE_COMMANDS = 512
 TARGET_PIPELINE_BYTES = 2**20
-# How long an outage may be a restart or a failover that callers' resends would hide.
+# For this long an outage may be a quick restart or failover, so callers are told to send again.
 GRACE_SECONDS = 1.0
 ELECTION_GRACE_SECONDS = 2.0  # a cluster that needs full coverage is down while it elects a primary
 
-_INFO = Call(("INFO",))  # which, unlike CONFIG, is open on managed servers too
-_FSYNC = Call(("CONFIG", "GET", "appendfsync"))
+_INFO = RedisCall(("INFO",))  # Unlike CONFIG, managed servers allow this command.
+_FSYNC = RedisCall(("CONFIG", "GET", "appendfsync"))
 
 
-class TurnedAway(BackendError):
+class RetryableRefusal(BackendError):
     """The command did not run, and may do so later or on another node."""
 
     def __init__(self, refusal: ResponseError) -> None:
@@ -40,7 +40,7 @@ class Outage(NamedTuple):
 
     cause: BackendError
     grace_ends: float
-    key: str | None = None  # one that a cluster refused as a whole, which INFO does not show
+    key: str | None = None  # A key that got CLUSTERDOWN. The checks try it, since INFO does not show that state.
 
 
 class Primary:
@@ -50,31 +50,31 @@ class Primary:
         self.max_bytes = 0
         self.fault: BackendError | None = BackendError("not connected yet")
         self._outage: Outage | None = None
-        self._behind: str | None = None
+        self._replica_fault: str | None = None
         self._caution: str | None = None
         self._fsync: str | None = None  # None while the server hides it
         self._retired = False
         self._target = target
         self._link = Link(address, target.login)
-        self._pipeline = Batcher[Call, Any](
+        self._pipeline = Batcher[RedisCall, Any](
             self._send, max_items=MAX_PIPELINE_COMMANDS, max_bytes=TARGET_PIPELINE_BYTES
         )
 
-    def submit(self, call: Call, size: int) -> asyncio.Future[Any]:
+    def submit(self, call: RedisCall, size: int) -> asyncio.Future[Any]:
         if outage := self._outage:
             in_grace = time.monotonic() < outage.grace_ends
-            if not in_grace or isinstance(outage.cause, Silent):
+            if not in_grace or isinstance(outage.cause, TimedOut):
                 raise BackendError(str(outage.cause), interrupted=in_grace, sent=False)
-        if self._behind and call.needs_replicas:
-            # At once: it would hold up its batch, and a claim that is written but not confirmed ties up its key.
-            raise BackendError(self._behind, sent=False)
+        if self._replica_fault and call.needs_replicas:
+            # Refuse at once. The call would delay its batch, and an unconfirmed claim would block its key.
+            raise BackendError(self._replica_fault, sent=False)
         return self._pipeline.submit(call, size)
 
     async def check(self) -> None:
-        """Learn how it is, and leave what is wrong in `fault`."""
+        """Check the server's health, and record what is wrong in `fault`."""
         try:
             await self._probe()
-            if self._behind:
+            if self._replica_fault:
                 await self._check_replicas()
         except BackendError as error:
             if str(self.fault) != str(error) and not self._retired:
@@ -97,7 +97,7 @@ class Primary:
     async def _probe(self) -> None:
         calls = [_INFO, _FSYNC] if self._fsync else [_INFO]  # each refusal of CONFIG would go in the server's ACL log
         if self._outage and self._outage.key:
-            calls.append(Call(("EXISTS", self._outage.key)))
+            calls.append(RedisCall(("EXISTS", self._outage.key)))
         info, *others = await asyncio.gather(*(self._pipeline.submit(one, 0) for one in calls), return_exceptions=True)
         if isinstance(info, BaseException):
             raise info
@@ -105,12 +105,12 @@ class Primary:
             raise self._outage.cause.with_traceback(None)
         if _FSYNC in calls:
             self._fsync = _setting(others[0])
-        self._take_in(info)
+        self._record_health(info)
 
-    async def _send(self, calls: list[Call]) -> list[Any]:
+    async def _send(self, calls: list[RedisCall]) -> list[Any]:
         was_connected = self._link.connected
         try:
-            replies = await self._link.turn(self._run(calls))
+            replies = await self._link.with_timeout(self._run(calls))
         except BackendError as error:
             # A connection that merely broke says nothing of the server: one bad command can do that.
             if isinstance(error, Unreachable) or not was_connected:
@@ -133,19 +133,19 @@ class Primary:
             grace = 0
         self._outage = Outage(cause, self._outage.grace_ends if self._outage else time.monotonic() + grace, key)
 
-    async def _greet(self) -> None:
+    async def _check_new_connection(self) -> None:
         """Nothing is written before the server's role, settings and replicas are known."""
         try:
             info, fsync = await self._link.round_trip([_INFO.command, _FSYNC.command])
             if isinstance(info, ResponseError):
                 raise BackendError(f"Redis at {self._link.address} refused: {info}", interrupted=True)
             self._fsync = _setting(fsync)
-            self._take_in(info)
+            self._record_health(info)
         except BackendError:
             await self._link.close()
             raise
 
-    def _take_in(self, info: bytes) -> None:
+    def _record_health(self, info: bytes) -> None:
         health = read_health(info, self._fsync, self._link.address, self._target, self.replicas.expected)
         self.max_bytes = health.max_bytes
         self.memory_share = health.used_bytes / health.max_bytes if health.max_bytes else 0.0
@@ -156,15 +156,15 @@ class Primary:
 
     async def _check_replicas(self) -> None:
         required = self.replicas.required
-        if await self.submit(Call(("WAIT", required, WAIT_STEP_MS)), 0) >= required:
+        if await self.submit(RedisCall(("WAIT", required, WAIT_STEP_MS)), 0) >= required:
             log.info("redis_replicas_caught_up", address=str(self._link.address), replicas=required)
-            self._behind = None
+            self._replica_fault = None
 
-    async def _run(self, calls: list[Call]) -> list[Any]:
+    async def _run(self, calls: list[RedisCall]) -> list[Any]:
         if self._retired:
             raise BackendError(f"Redis at {self._link.address} is no longer a primary", interrupted=True)
         if not self._link.connected:
-            await self._greet()
+            await self._check_new_connection()
         replies = await self._round_trip(calls)
         if NoScriptError in map(type, replies):
             unknown = [n for n, reply in enumerate(replies) if type(reply) is NoScriptError]
@@ -174,7 +174,7 @@ class Primary:
             await self._confirm(calls, replies)
         return replies
 
-    async def _round_trip(self, calls: list[Call]) -> list[Any]:
+    async def _round_trip(self, calls: list[RedisCall]) -> list[Any]:
         commands: list[Command] = []
         places = []
         for call in calls:
@@ -185,7 +185,7 @@ class Primary:
         replies = await self._link.round_trip(commands)
         return [replies[place] for place in places] if len(commands) > len(calls) else replies
 
-    async def _confirm(self, calls: list[Call], replies: list[Any]) -> None:
+    async def _confirm(self, calls: list[RedisCall], replies: list[Any]) -> None:
         ran = [n for n, call in enumerate(calls) if call.needs_replicas and not isinstance(replies[n], ResponseError)]
         if not ran:
             return
@@ -194,9 +194,9 @@ class Primary:
         except BackendError as error:
             for n in ran:
                 replies[n] = error
-            if isinstance(error, ReplicasBehind) and not self._behind:
+            if isinstance(error, ReplicasBehind) and not self._replica_fault:
                 log.warning("redis_replicas_behind", error=str(error))
-                self._behind = str(error)
+                self._replica_fault = str(error)
 
 
 def _setting(reply: object) -> str | None:
@@ -207,7 +207,7 @@ def _setting(reply: object) -> str | None:
     return None
 
 
-def _with_sources(calls: list[Call], places: list[int]) -> list[Call]:
+def _with_sources(calls: list[RedisCall], places: list[int]) -> list[RedisCall]:
     """The calls at `places`, the first of each script carrying its source, which Redis then keeps."""
     again, sent = [], set()
     for call in map(calls.__getitem__, places):
@@ -221,5 +221,5 @@ def _with_sources(calls: list[Call], places: list[int]) -> list[Call]:
 
 def _translate(refusal: ResponseError) -> BackendError:
     if isinstance(refusal, (AskError, TryAgainError, ClusterDownError, ReadOnlyError, NoScriptError)):
-        return TurnedAway(refusal)
+        return RetryableRefusal(refusal)
     return BackendError(f"Redis refused: {refusal}")

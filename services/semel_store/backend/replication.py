@@ -11,11 +11,11 @@ from semel_store.backend.target import Address
 
 FENCE = Script("backend/fence.lua")
 CONFIRM_SECONDS = 2.0  # half of a pipeline's time
-WAIT_STEP_MS = 100  # the count is read again after each step, since a verdict may have lowered it
+WAIT_STEP_MS = 100  # the count is read again after each step, since discovery may have lowered it
 
 
 class ReplicasBehind(BackendError):
-    pass
+    """Too few replicas acknowledged a write in time."""
 
 
 @dataclass(frozen=True)
@@ -28,10 +28,10 @@ class ReplicaQuorum:
 
 
 class ReplicaCount:
-    """How many replicas must acknowledge. A primary that is cut off sees none, so its own word never lowers this."""
+    """How many replicas must acknowledge. A primary that is cut off sees none, so its INFO never lowers this."""
 
     def __init__(self, fixed: int | None = None) -> None:
-        self.verdict: ReplicaQuorum | None = None
+        self.quorum: ReplicaQuorum | None = None
         self._fixed = fixed
         self._most_online = 0
         self._responsive: Collection[Address] = ()
@@ -42,15 +42,15 @@ class ReplicaCount:
     @property
     def expected(self) -> int:
         """How many it is meant to have, those that are down included."""
-        return self.verdict.known if self.verdict else self.required
+        return self.quorum.known if self.quorum else self.required
 
     @property
     def required(self) -> int:
-        if (verdict := self.verdict) is None:
+        if (quorum := self.quorum) is None:
             return self._most_online if self._fixed is None else self._fixed
-        down = verdict.down if time.monotonic() < verdict.holds_until else frozenset()
-        # WAIT counts any replica, so one that the verdict leaves out must not stand in for one that it includes.
-        return max(verdict.known - len(down.difference(self._responsive)), len(self._responsive))
+        down = quorum.down if time.monotonic() < quorum.holds_until else frozenset()
+        # WAIT counts any replica, so one that the quorum leaves out must not stand in for one that it includes.
+        return max(quorum.known - len(down.difference(self._responsive)), len(self._responsive))
 
 
 async def confirm(link: Link, key: str, count: ReplicaCount) -> None:

@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 from semel_store.backend.replication import ReplicaQuorum
 from semel_store.backend.target import Address
 
-FRESH_SECONDS = 2.0  # how long a report speaks for its witness: well under the time that a failover takes to begin
+FRESH_SECONDS = 2.0  # How long a report counts as current. A failover takes much longer to begin.
 
 
-class Span(NamedTuple):
-    """A claim to serve some slots. The claim with the highest epoch wins."""
+class SlotRange(NamedTuple):
+    """Slots that a node is said to serve. Where ranges overlap, the highest epoch wins."""
 
     epoch: int
     first: int
@@ -24,13 +24,15 @@ class Span(NamedTuple):
 
 @dataclass
 class Report:
-    witness: str  # its id, since one witness may be known by several addresses
+    node_id: str  # A node is named by its id, since it may have several addresses.
     asked_at: float
-    spans: set[Span] = field(default_factory=set)
-    replicas: dict[Address, set[Address]] = field(default_factory=dict)  # who could take over from whom
+    slot_ranges: set[SlotRange] = field(default_factory=set)
+    replicas: dict[Address, set[Address]] = field(
+        default_factory=dict
+    )  # By primary, the nodes that could take over from it.
     down: set[Address] = field(default_factory=set)
     voters: set[Address] = field(default_factory=set)  # the other sentinels, or the primaries that have slots
-    electorate: int = 0
+    voter_count: int = 0
     votes: bool = True
     importing: set[Address] = field(default_factory=set)
     names: dict[Address, Address] = field(default_factory=dict)  # announced host names, by IP address
@@ -38,19 +40,19 @@ class Report:
 
 def read_sentinel(replies: Sequence[Any], asked_at: float) -> Report:
     """From SENTINEL MYID, MASTER, GET-MASTER-ADDR-BY-NAME, REPLICAS and SENTINELS."""
-    witness, master, (host, port), replicas, others = replies
+    node_id, master, (host, port), replicas, others = replies
     members = [_fields(member) for member in (master, *replicas)]
     # During a failover MASTER has the new epoch beside the old address.
     primary, epoch = Address(host.decode(), int(port)), int(members[0]["config-epoch"])
     group = set(map(_address, members))
     return Report(
-        witness.decode(),
+        node_id.decode(),
         asked_at,
-        spans={Span(epoch, 0, 0, primary)},
+        slot_ranges={SlotRange(epoch, 0, 0, primary)},
         replicas={member: group - {member} for member in group},
         down={_address(member) for member in members if "s_down" in member["flags"].split(",")},
         voters={_address(_fields(other)) for other in others},
-        electorate=len(others) + 1,
+        voter_count=len(others) + 1,
     )
 
 
@@ -67,38 +69,38 @@ def read_cluster(table: bytes, asked: Address, asked_at: float) -> Report:
     for row in rows:
         node, _, _, primary, _, _, epoch, _, *slots = row
         address, ranges = addresses[node], [span.split("-") for span in slots if not span.startswith("[")]
-        report.spans |= {Span(int(epoch), int(ends[0]), int(ends[-1]), address) for ends in ranges}
+        report.slot_ranges |= {SlotRange(int(epoch), int(ends[0]), int(ends[-1]), address) for ends in ranges}
         if primary in addresses:
             report.replicas.setdefault(addresses[primary], set()).add(address)
-        if "fail" in _flags(row):  # the majority's verdict, whereas "fail?" is this node's suspicion
+        if "fail" in _flags(row):  # A majority agrees on "fail", whereas "fail?" is only this node's suspicion.
             report.down.add(address)
         if any("-<-" in span for span in slots):
             report.importing.add(address)
         if "myself" in _flags(row):
-            report.witness, report.votes = node, bool(ranges)
-    report.voters = {span.owner for span in report.spans}
-    report.electorate = len(report.voters)
+            report.node_id, report.votes = node, bool(ranges)
+    report.voters = {span.owner for span in report.slot_ranges}
+    report.voter_count = len(report.voters)
     return report
 
 
 class Consensus:
-    """The fresh reports if they come from a majority, and else the last that each witness gave."""
+    """The fresh reports if they come from a majority, and else the last that each node gave."""
 
     def __init__(self, reports: Collection[Report], now: float) -> None:
-        latest = {report.witness: report for report in sorted(reports, key=lambda report: report.asked_at)}.values()
+        latest = {report.node_id: report for report in sorted(reports, key=lambda report: report.asked_at)}.values()
         fresh = [report for report in latest if now - report.asked_at < FRESH_SECONDS]
         self._votes = [report for report in fresh if report.votes]
-        majority = max((report.electorate for report in fresh), default=0) // 2 + 1
+        majority = max((report.voter_count for report in fresh), default=0) // 2 + 1
         self.has_majority = len(self._votes) >= majority
         self.reports = fresh if self.has_majority else list(latest)
         self._holds_until = self._votes[-majority].asked_at + FRESH_SECONDS if self.has_majority else 0.0
 
     @property
-    def spans(self) -> list[Span]:
-        """The weakest claim first."""
-        return sorted({span for report in self.reports for span in report.spans})
+    def slot_ranges(self) -> list[SlotRange]:
+        """The lowest epoch comes first."""
+        return sorted({span for report in self.reports for span in report.slot_ranges})
 
-    def verdict(self, primary: Address) -> ReplicaQuorum:
+    def quorum(self, primary: Address) -> ReplicaQuorum:
         known = {replica for report in self.reports for replica in report.replicas.get(primary, ())}
         down = frozenset(replica for replica in known if self._is_down(replica, primary))
         return ReplicaQuorum(len(known), down, self._holds_until)

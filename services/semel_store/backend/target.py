@@ -1,4 +1,4 @@
-"""Which Redis to use and how to log in: the store's URL and flags, checked."""
+"""Parses the store's URL and flags into which Redis to use and how to log in."""
 
 import ssl
 from collections.abc import Mapping
@@ -11,7 +11,7 @@ from redis.asyncio.connection import Connection, parse_url
 
 from semel.errors import SemelError
 
-Kind = Literal["standalone", "sentinel", "cluster"]
+TopologyKind = Literal["standalone", "sentinel", "cluster"]
 
 DEFAULT_PORTS = {"standalone": 6379, "sentinel": 26379, "cluster": 6379}
 URL_FORMS = {
@@ -19,7 +19,7 @@ URL_FORMS = {
     "sentinel": "redis[s]+sentinel://HOST:PORT,HOST:PORT/MASTER",
     "cluster": "redis[s]+cluster://HOST:PORT,HOST:PORT",
 }
-_KINDS: dict[str, Kind] = {
+_KINDS: dict[str, TopologyKind] = {
     **dict.fromkeys(("redis", "rediss", "unix"), "standalone"),
     **dict.fromkeys(("redis+sentinel", "rediss+sentinel"), "sentinel"),
     **dict.fromkeys(("redis+cluster", "rediss+cluster"), "cluster"),
@@ -34,13 +34,13 @@ class RedisOptions:
     sentinel_user: str | None = None
     sentinel_password: str | None = field(default=None, repr=False)
     replicas: int | None = None
-    disposable: bool = False  # it may lose confirmed writes
-    maxmemory: int | None = None  # of each primary, for a server whose INFO shows none or a higher one
-    maxmemory_policy: str | None = None  # for a server whose INFO shows none
+    disposable: bool = False  # The user accepts that Redis may lose confirmed writes.
+    maxmemory: int | None = None  # Each primary's limit, for a server whose INFO shows none or a higher one.
+    maxmemory_policy: str | None = None  # This is used where INFO shows no policy.
 
 
 class Address(NamedTuple):
-    host: str  # or the path of a Unix socket, whose port is 0
+    host: str  # For a Unix socket this is its path, and the port is 0.
     port: int
 
     def __str__(self) -> str:
@@ -53,7 +53,8 @@ class Login:
 
     arguments: Mapping[str, Any] = field(repr=False)
 
-    def connection(self, address: Address) -> Connection:
+    def options(self, address: Address) -> Connection:
+        """The arguments as redis-py understands them, defaults included. This object is never connected."""
         where = {"host": address.host, "port": address.port} if address.port else {"path": address.host}
         arguments: dict[str, Any] = {**self.arguments, **where, "protocol": 2, "socket_timeout": None}
         return cast(Connection, arguments.pop("connection_class", Connection)(**arguments))
@@ -61,7 +62,7 @@ class Login:
 
 @dataclass(frozen=True)
 class Target:
-    kind: Kind
+    kind: TopologyKind
     seeds: tuple[Address, ...]
     master: str
     login: Login
@@ -72,7 +73,7 @@ class Target:
 def parse_target(url: str, password: str | None, options: RedisOptions) -> Target:
     try:
         target = _parse(url.strip(), password, options)
-        target.login.connection(target.seeds[0])  # the URL's query may have a parameter that redis-py lacks
+        target.login.options(target.seeds[0])  # the URL's query may have a parameter that redis-py lacks
     except (ValueError, TypeError) as error:
         raise SemelError(f"the Redis URL is not usable: {error}") from error
     if options.replicas is not None and target.kind != "standalone":
@@ -112,7 +113,7 @@ def _addresses(hosts: str, default_port: int) -> tuple[Address, ...]:
         parts = urlsplit(f"//{host.strip()}")
         try:
             port = parts.port
-        except ValueError:  # whose text would show the start of a password that was taken for a port
+        except ValueError:  # Its text could show the start of a password that was taken for a port.
             raise ValueError("a port is not a number, or the password needs percent-encoding") from None
         if not parts.hostname:
             raise ValueError("a host is missing")

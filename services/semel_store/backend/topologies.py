@@ -1,4 +1,4 @@
-"""The three shapes of Redis: each finds its primaries, and takes a call to the right one."""
+"""Standalone Redis, Sentinel and Cluster: each finds its primaries, and takes a call to the right one."""
 
 import asyncio
 import time
@@ -10,11 +10,11 @@ import structlog
 from redis.crc import REDIS_CLUSTER_HASH_SLOTS, key_slot
 from redis.exceptions import AskError
 
-from semel_store.backend.calls import Argument, BackendError, Call, Script, fence_key
+from semel_store.backend.calls import Argument, BackendError, RedisCall, Script, fence_key
 from semel_store.backend.link import Link
 from semel_store.backend.polls import Polls
-from semel_store.backend.primary import Primary, TurnedAway
-from semel_store.backend.reports import Consensus, Report, Span, read_cluster, read_sentinel
+from semel_store.backend.primary import Primary, RetryableRefusal
+from semel_store.backend.reports import Consensus, Report, SlotRange, read_cluster, read_sentinel
 from semel_store.backend.target import Address, Login, Target
 
 log = structlog.get_logger()
@@ -33,9 +33,9 @@ class Topology(ABC):
         """Bring `primaries` up to date."""
 
     def run(self, script: Script, keys: Sequence[str], args: Sequence[Argument], size: int) -> Awaitable[Any]:
-        return self.submit(Call(("EVALSHA", script.sha, len(keys), *keys, *args), script), size)
+        return self.submit(RedisCall(("EVALSHA", script.sha, len(keys), *keys, *args), script), size)
 
-    def submit(self, call: Call, size: int) -> Awaitable[Any]:
+    def submit(self, call: RedisCall, size: int) -> Awaitable[Any]:
         for primary in self.primaries.values():
             return primary.submit(call, size)
         raise BackendError("Redis cannot be reached: no sentinel has named a primary", sent=False)
@@ -57,8 +57,8 @@ class Standalone(Topology):
         pass
 
 
-class Witnessed(Topology):
-    """A topology whose primaries are named by witnesses, each asked over a connection that carries nothing else."""
+class DiscoveredTopology(Topology):
+    """A topology whose primaries are named by sentinels or cluster nodes, each asked over a link of its own."""
 
     def __init__(self, target: Target, login: Login) -> None:
         super().__init__(target)
@@ -66,46 +66,48 @@ class Witnessed(Topology):
         self._links = {address: Link(address, login) for address in target.seeds}
         self._reports: dict[Address, Report] = {}
         self._faults: dict[Address, str] = {}
-        self._polls = Polls(self._hear)
+        self._polls = Polls(self._poll_node)
 
     @abstractmethod
     async def _ask(self, link: Link, now: float) -> Report: ...
 
     @abstractmethod
-    def _elect(self, consensus: Consensus) -> Collection[Address]: ...
+    def _choose_primaries(self, consensus: Consensus) -> Collection[Address]: ...
 
-    def _witnesses(self, consensus: Consensus) -> set[Address]:
+    def _nodes_to_ask(self, consensus: Consensus) -> set[Address]:
         return {voter for report in consensus.reports for voter in report.voters}
 
     async def discover(self) -> None:
         await self._polls.round(self._links.values())
         consensus = Consensus(self._reports.values(), time.monotonic())
         before = self.primaries
-        self.primaries = {one: before.get(one) or Primary(one, self._target) for one in self._elect(consensus)}
+        self.primaries = {
+            one: before.get(one) or Primary(one, self._target) for one in self._choose_primaries(consensus)
+        }
         for address, primary in self.primaries.items():
-            primary.replicas.verdict = consensus.verdict(address)
+            primary.replicas.quorum = consensus.quorum(address)
         if before.keys() != self.primaries.keys():
             log.info("redis_primaries_changed", primaries=sorted(map(str, self.primaries)))
         for address in before.keys() - self.primaries.keys():
             await before[address].close()
-        await self._keep_links({*self._target.seeds, *self._witnesses(consensus)})
+        await self._keep_links({*self._target.seeds, *self._nodes_to_ask(consensus)})
 
     async def close(self) -> None:
         await self._polls.close()
         await self._keep_links(set())
         await super().close()
 
-    async def _keep_links(self, witnesses: set[Address]) -> None:
-        for address in witnesses - self._links.keys():
+    async def _keep_links(self, nodes: set[Address]) -> None:
+        for address in nodes - self._links.keys():
             self._links[address] = Link(address, self._login)
-        for address in self._links.keys() - witnesses:
+        for address in self._links.keys() - nodes:
             self._reports.pop(address, None)
             self._faults.pop(address, None)
             await self._links.pop(address).abandon()
 
-    async def _hear(self, link: Link) -> None:
+    async def _poll_node(self, link: Link) -> None:
         try:
-            report = await link.turn(self._ask(link, time.monotonic()))
+            report = await link.with_timeout(self._ask(link, time.monotonic()))
         except BackendError as error:
             if link.address in self._links and self._faults.get(link.address) != str(error):
                 self._faults[link.address] = str(error)
@@ -118,7 +120,7 @@ class Witnessed(Topology):
             await link.close()
 
 
-class Sentinel(Witnessed):
+class Sentinel(DiscoveredTopology):
     def __init__(self, target: Target) -> None:
         super().__init__(target, target.sentinel_login)
 
@@ -127,14 +129,14 @@ class Sentinel(Witnessed):
         replies = await link.ask(("SENTINEL", "MYID"), *(("SENTINEL", one, self._target.master) for one in questions))
         return read_sentinel(replies, now)
 
-    def _elect(self, consensus: Consensus) -> Collection[Address]:
-        return [span.owner for span in consensus.spans[-1:]]
+    def _choose_primaries(self, consensus: Consensus) -> Collection[Address]:
+        return [span.owner for span in consensus.slot_ranges[-1:]]
 
 
-class Cluster(Witnessed):
+class Cluster(DiscoveredTopology):
     def __init__(self, target: Target) -> None:
         super().__init__(target, target.login)
-        self._spans: list[Span] = []
+        self._slot_ranges: list[SlotRange] = []
         self._owners: list[Address | None] = [None] * REDIS_CLUSTER_HASH_SLOTS
         self._serving: set[Address] = set()
         self._names: dict[Address, Address] = {}
@@ -142,7 +144,7 @@ class Cluster(Witnessed):
     def run(self, script: Script, keys: Sequence[str], args: Sequence[Argument], size: int) -> Awaitable[Any]:
         return super().run(script.guarded, [*keys, fence_key(keys[0])], args, size)
 
-    async def submit(self, call: Call, size: int) -> Any:
+    async def submit(self, call: RedisCall, size: int) -> Any:
         slot = key_slot(call.key.encode())
         redirect = None
         for pause in REDIRECT_PAUSES_SECONDS:
@@ -150,11 +152,11 @@ class Cluster(Witnessed):
                 await asyncio.sleep(pause)
             try:
                 return await (redirect or self._primary_of(slot)).submit(call, size)
-            except TurnedAway as error:
+            except RetryableRefusal as error:
                 last, refusal, redirect = error, error.refusal, None
-            if isinstance(refusal, AskError):  # MOVED is one too
+            if isinstance(refusal, AskError):  # MovedError is a subclass of AskError.
                 named = Address(*refusal.node_addr)
-                # Only a node that discovery has a verdict on: nothing else says how many replicas to wait for.
+                # Follow only to a node that discovery knows, since nothing else says how many replicas to wait for.
                 redirect = self.primaries.get(self._names.get(named, named))
             if call.asking or redirect:
                 call = call._replace(asking=redirect is not None and type(refusal) is AskError)
@@ -172,16 +174,16 @@ class Cluster(Witnessed):
         [table] = await link.ask(("CLUSTER", "NODES"))
         return read_cluster(table, link.address, now)
 
-    def _elect(self, consensus: Consensus) -> Collection[Address]:
-        if (spans := consensus.spans) != self._spans:
-            self._spans, self._owners = spans, [None] * REDIS_CLUSTER_HASH_SLOTS
-            for _, first, last, owner in spans:
+    def _choose_primaries(self, consensus: Consensus) -> Collection[Address]:
+        if (slot_ranges := consensus.slot_ranges) != self._slot_ranges:
+            self._slot_ranges, self._owners = slot_ranges, [None] * REDIS_CLUSTER_HASH_SLOTS
+            for _, first, last, owner in slot_ranges:
                 self._owners[first : last + 1] = [owner] * (last + 1 - first)
             self._serving = set(filter(None, self._owners))
         self._names = {ip: name for report in consensus.reports for ip, name in report.names.items()}
         return self._serving.union(*(report.importing for report in consensus.reports))
 
-    def _witnesses(self, consensus: Consensus) -> set[Address]:
+    def _nodes_to_ask(self, consensus: Consensus) -> set[Address]:
         if consensus.has_majority and not any(primary.fault for primary in self.primaries.values()):
-            return super()._witnesses(consensus)
-        return set(self._names.values())  # a promoted replica is the first to know
+            return super()._nodes_to_ask(consensus)
+        return set(self._names.values())  # Ask replicas too, since a promoted one is the first to know.
