@@ -19,7 +19,8 @@ with hidden("rich", "watchfiles"):
 
     from semel_core.runtime.logs import configure_logging
 
-# Objects between collections. Requests leave no cycles, but at the default of 700 those in flight trigger one a batch.
+# The garbage collector runs after this many allocations. Requests leave no cycles for it to free, yet at the default of
+# 700 it would run once for every batch of them.
 GC_THRESHOLD = 20_000
 
 
@@ -33,7 +34,7 @@ def run_until_signal(work: Callable[[asyncio.Event], Awaitable[None]], log_level
         await work(stop)
 
     configure_logging(log_level)
-    # The usual soft limit of 1,024 files is four hanging receivers' worth of connections. macOS refuses "unlimited".
+    # Four receivers that hang would use up the usual soft limit of 1,024 open files. macOS may refuse to raise it.
     with suppress(ValueError, OSError):
         resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
     gc.freeze()

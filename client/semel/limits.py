@@ -3,5 +3,6 @@
 MAX_KEY_CHARACTERS = 255  # of an idempotency key, a producer's id or an ordering key
 MAX_PAYLOAD_BYTES = 2**20
 MAX_RESULT_BYTES = 2**20  # of a once() result, like a stored response by default
-MAX_CALL_MESSAGES = 1000  # that one call lists, skips, redrives or purges by id; a script must be able to take them
+# One call lists, skips, redrives or purges at most this many messages, so that they fit in one call of a Lua script.
+MAX_CALL_MESSAGES = 1000
 MESSAGE_ID_PATTERN = r"^[0-9A-Fa-f]{32}$"

@@ -110,8 +110,9 @@ def test_a_label_that_cannot_travel_is_refused(fields):
 
 def test_importing_loads_nothing_heavy():
     check = (
-        "import sys, semel; assert 'httpx' not in sys.modules; semel.Sink; "
-        "assert not {'pydantic', 'fastapi', 'structlog', 'redis', 'uvicorn'} & set(sys.modules)"
+        "import sys, semel.errors; assert 'semel.client' not in sys.modules; semel.Sink; "
+        "assert not {'semel_core', 'httpx', 'asyncio', 'pydantic', 'fastapi', 'structlog', 'redis', 'uvicorn'} "
+        "& set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", check], check=True)
 

@@ -26,7 +26,7 @@ def _policies(context: click.Context, _: click.Parameter, begun: str) -> list[st
 
 
 policy_argument = click.argument("policy", metavar=POLICY, shell_complete=_policies)
-# These are not variables: one that was left set would apply to another key.
+# These flags have no environment variables, because one that was left set would apply to another key.
 handle_flag = click.option(
     "--handle", help="The record, as `get` or `unknown` shows it. Needed if several callers used the key."
 )

@@ -14,7 +14,7 @@ STORE_PORT = 8082
 LOOPBACK = "127.0.0.1"
 MAX_PORT = 65535
 
-# Whoever opens a file says what is wrong with it.
+# click does not check the file, because the code that opens it gives a better error.
 PATH = click.Path(path_type=Path, readable=False)
 
 Flag = Callable[[Callable[..., None]], Callable[..., None]]
@@ -69,5 +69,5 @@ store_url_flag = flag(
 store_token_flag = flag(
     "--store-token", "The policy's or the admin's. Prefer the variable: other users can see flags.", metavar="TOKEN"
 )
-# Not a variable: one that was left set would agree to everything.
+# This flag has no environment variable, because one that was left set would confirm every later command.
 yes_flag = click.option("--yes", "-y", is_flag=True, help="Do not ask for confirmation.")

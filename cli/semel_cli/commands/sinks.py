@@ -209,7 +209,7 @@ def redrive(sink: str, ids: Sequence[str], yes: bool, sink_url: str, sink_token:
 @group.command()
 @sink_argument
 @click.option("--dead-letters", is_flag=True, help="Only the dead letters.")
-# Not an argument: a script's empty list of ids would purge everything.
+# Ids are given by an option. If they were arguments, a script's empty list would purge everything.
 @click.option("--id", "ids", multiple=True, type=_message_id, metavar="ID", help="Only this dead letter. Repeatable.")
 @yes_flag
 @_service_flags

@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Self
 
-from semel_cli.child_process import tethered
+from semel_cli.child_process import exiting_with_parent
 from semel_cli.commands.options import LOOPBACK
 from semel_cli.connect.kubectl import REQUEST_SECONDS, Kubectl
 from semel_cli.terminal import CommandError
@@ -26,7 +26,7 @@ class Forward:
         self._kubectl = kubectl
         self._service = service
         self._log_file = folder / service
-        self._port: int | None = None  # kubectl chooses the first time
+        self._port: int | None = None  # kubectl chooses the port when it first starts.
         self._complained = False
 
     def wait_for_url(self) -> str:
@@ -40,7 +40,7 @@ class Forward:
 
     def keep_open(self) -> None:
         if self._process.poll() is None:
-            # kubectl learns that its pod has gone only when a connection fails. Let that be this one.
+            # kubectl learns that its pod has gone only when a connection fails. This one fails before the user's.
             with suppress(OSError):
                 socket.create_connection((LOOPBACK, self._port), PROBE_SECONDS).close()
             return
@@ -57,16 +57,16 @@ class Forward:
         command = [*self._kubectl.command, "port-forward", f"--address={LOOPBACK}", f"service/{self._service}", ports]
         with self._log_file.open("wb") as log_file:
             self._process = subprocess.Popen(
-                tethered(command),
+                exiting_with_parent(command),
                 stdin=subprocess.PIPE,
                 stdout=log_file,
                 stderr=log_file,
-                start_new_session=True,  # out of the reach of Ctrl-C
+                start_new_session=True,  # Ctrl-C must not reach kubectl.
             )
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._process.communicate()  # closes its standard input, which ends it
+        self._process.communicate()  # This closes its standard input, which ends it.
 
     def _opened_port(self) -> int | None:
         found = re.search(r"^Forwarding from \S+:(\d+) ", self._said(), re.MULTILINE)

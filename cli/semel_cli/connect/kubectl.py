@@ -1,4 +1,4 @@
-"""The user's kubectl, held to one cluster and namespace, and what it can tell of the Semel there."""
+"""Runs the user's kubectl against one cluster and namespace, to find the Semel that is installed there."""
 
 import base64
 import json
@@ -20,7 +20,7 @@ class Kubectl:
     def __init__(self, namespace: str, context: str | None) -> None:
         if not shutil.which("kubectl"):
             raise CommandError("kubectl is not on PATH, and `semel connect` reaches the cluster through it")
-        # Named in every call, or a forward that reopens after `kubectl config use-context` would reach another cluster.
+        # Every call names the context, so that `kubectl config use-context` cannot move a forward to another cluster.
         context = context or _run(["kubectl", "config", "current-context"]).stdout.strip()
         self.command = ["kubectl", f"--context={context}", f"--namespace={namespace}"]
         self.place = escape_unprintable(f"namespace {namespace}" + (f" of context {context}" if context else ""))
@@ -41,7 +41,7 @@ class Kubectl:
         return CommandError(message, Status.NOT_FOUND if "(NotFound)" in cause else Status.UNAVAILABLE)
 
     def _root_key_secret(self) -> str:
-        """The one that the sink service mounts, since the chart may have been given any name."""
+        """Use the root key that the sink service mounts, since the chart may have given its Secret any name."""
         pods = self._get("pods", f"--selector={SINK_PODS}")["items"]
         for pod in sorted(pods, key=lambda pod: pod["metadata"]["creationTimestamp"], reverse=True):
             for volume in pod["spec"].get("volumes", []):

@@ -52,7 +52,7 @@ def run_connected(command: Sequence[str], namespace: str, context: str | None) -
 
 def _start(command: Sequence[str], variables: dict[str, str]) -> subprocess.Popen[bytes]:
     """From here on the command decides what a signal means, and this process ends when it does."""
-    # The terminal sends these to the command too. A handler, since the command would inherit SIG_IGN.
+    # The terminal sends these to the command too. They get an empty handler, because it would inherit SIG_IGN.
     for number in (signal.SIGINT, signal.SIGQUIT):
         signal.signal(number, lambda *_: None)
     try:

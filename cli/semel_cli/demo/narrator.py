@@ -9,7 +9,7 @@ from rich.text import Text
 from semel.errors import SemelError
 
 MAX_COLUMNS = 100
-BEAT_SECONDS = 0.8  # a pause between scenes for someone who is watching
+SCENE_PAUSE_SECONDS = 0.8  # This gives someone who is watching time to read.
 ACTION_COLUMNS = 26
 
 
@@ -25,7 +25,7 @@ class Narrator:
 
     async def scene(self, title: str) -> None:
         if self._console.is_terminal:
-            await asyncio.sleep(BEAT_SECONDS)
+            await asyncio.sleep(SCENE_PAUSE_SECONDS)
         self._scenes += 1
         self._console.print()
         self._console.rule(Text(f"{self._scenes}. {title}", "bold cyan"), align="left", style="dim cyan")

@@ -23,7 +23,7 @@ from semel_cli.dev.stack import StackSettings, running_stack
 from semel_core.runtime.tasks import task_group
 from semel_core.server import serve
 
-PATIENCE_SECONDS = 30  # for steps that take under one, on a machine that may be very busy
+STEP_TIMEOUT_SECONDS = 30  # A step takes under a second, but the machine may be very busy.
 POLL_SECONDS = 0.02
 CROWD = 20
 SLOW_RETRY, FAST_RETRY = "initialDelay: 1h", "initialDelay: 200ms"
@@ -132,10 +132,10 @@ def _summary(answer: httpx.Response) -> str:
 @asynccontextmanager
 async def _patience(what: str) -> AsyncIterator[None]:
     try:
-        async with asyncio.timeout(PATIENCE_SECONDS):
+        async with asyncio.timeout(STEP_TIMEOUT_SECONDS):
             yield
     except TimeoutError:
-        raise SemelError(f"the demo waited {PATIENCE_SECONDS} s for {what}, in vain") from None
+        raise SemelError(f"the demo waited {STEP_TIMEOUT_SECONDS} s for {what}, in vain") from None
 
 
 async def run_demo() -> None:
@@ -152,7 +152,7 @@ async def run_demo() -> None:
         tasks = await exits.enter_async_context(task_group())
         await exits.enter_async_context(Service(tasks, shop_listen, partial(serve, shop.app, config=dict)))
         await exits.enter_async_context(running_stack(settings, tell=lambda _: None))
-        client = await exits.enter_async_context(httpx.AsyncClient(trust_env=False, timeout=PATIENCE_SECONDS))
+        client = await exits.enter_async_context(httpx.AsyncClient(trust_env=False, timeout=STEP_TIMEOUT_SECONDS))
 
         tell.title("Semel", "makes HTTP side effects safe to retry.")
         tell.say("A gateway, a sink, a store and a Redis are now running on this machine,", "dim")

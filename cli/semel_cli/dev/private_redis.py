@@ -14,7 +14,7 @@ from urllib.parse import quote
 import structlog
 
 from semel.errors import SemelError
-from semel_cli.child_process import tethered
+from semel_cli.child_process import exiting_with_parent
 
 log = structlog.get_logger()
 
@@ -44,7 +44,7 @@ class PrivateRedis:
         self._log_file = data / "redis.log"
         self._process: subprocess.Popen[bytes] | None = None
         self._command = [
-            *tethered([program]),
+            *exiting_with_parent([program]),
             *("--port", "0", "--unixsocket", str(socket), "--unixsocketperm", "600"),
             *("--appendonly", "yes", "--appendfsync", "always", "--save", ""),
             *("--maxmemory-policy", "noeviction"),
@@ -81,7 +81,7 @@ class PrivateRedis:
             await asyncio.to_thread(self._process.wait)
 
     async def _answers(self) -> bool:
-        """False also while it loads its data."""
+        """Redis does not count as answering while it loads its data."""
         with suppress(OSError):
             reader, writer = await asyncio.open_unix_connection(self._socket)
             try:

@@ -29,7 +29,7 @@ class Service:
     async def __aenter__(self) -> Self:
         self._stop = asyncio.Event()
         self._task = self._tasks.create_task(self._run(listen=self._listen, stop=self._stop))
-        while not await self._is_listening():  # a failure to start cancels this wait, through the task group
+        while not await self._is_listening():  # If the start fails, the task group cancels this wait.
             await asyncio.sleep(POLL_SECONDS)
         return self
 
@@ -50,7 +50,7 @@ def url_of(listen: Listen) -> str:
 
 
 def require_free(listens: dict[str, Listen]) -> None:
-    """Or another program on a service's port would be taken for that service."""
+    """Fail if the port is in use, since the program that has it would be mistaken for the service."""
     with ExitStack() as held:
         for name, listen in listens.items():
             for flag, port in ((f"--{name}-port", listen.port), (f"--{name}-admin-port", listen.admin_port)):

@@ -8,7 +8,7 @@ from semel_cli.manifests.loading import Manifests, load_manifests, manifest_file
 from semel_core.config.files import stamp
 from semel_core.resources.objects import API_VERSION, IdempotencyPolicy
 
-# A save is read once the files have been still for one poll, so that a half-written one is not.
+# Files are read only after they have not changed for one poll, so that a half-written file is never read.
 POLL_SECONDS = 0.1
 EMPTY_POLICY = {"apiVersion": API_VERSION, "kind": "IdempotencyPolicy", "metadata": {"name": "default"}}
 

@@ -31,9 +31,9 @@ class StackSettings:
     store: Listen
     sink: Listen
     gateway: Listen
-    upstream: str | None  # with none, there is no gateway
+    upstream: str | None  # Without an upstream, no gateway runs.
     policy: str | None = None
-    redis: str | None = None  # with none, a private one keeps its files in `data`
+    redis: str | None = None  # Without a URL, a private Redis runs and keeps its files in `data`.
     redis_options: RedisOptions | None = None
 
 

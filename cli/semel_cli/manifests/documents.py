@@ -55,7 +55,7 @@ class Loader(yaml.CSafeLoader):
 
 
 def _construct_number(loader: Any, node: yaml.Node) -> object:
-    if ":" in node.value:  # only YAML 1.1 reads 12:30 as 750
+    if ":" in node.value:  # PyYAML would read 12:30 as the number 750, and kubectl does not.
         return node.value
     try:
         number = loader.construct_yaml_int(node) if node.tag.endswith("int") else loader.construct_yaml_float(node)
@@ -79,7 +79,7 @@ def read_documents(file: Path) -> list[Document]:
             raise SemelError(f"{file}: is over {MAX_FILE_BYTES >> 20} MiB; split it into several files")
         _check_shape(content)
         documents = []
-        loader = Loader(b"")  # only builds values, from the nodes that are kept for their lines
+        loader = Loader(b"")  # This loader only builds values. The nodes are kept for their line numbers.
         for node in yaml.compose_all(content, Loader):
             if repeats := list(_repeated_keys(node)):
                 raise SemelError("\n".join(f"{file}:{line}: {text}" for line, text in sorted(set(repeats))))

@@ -14,7 +14,7 @@ from semel_core.resources.objects import API_VERSION, DEFAULT_NAMESPACE, HttpSin
 SUFFIXES = (".yaml", ".yml", ".json")
 SEMEL_KINDS = ("IdempotencyPolicy", "HttpSink")
 SEMEL_GROUP = API_VERSION.partition("/")[0]
-MAX_SHOWN_ERRORS = 100  # more than anyone reads, and finding each one's line takes time
+MAX_SHOWN_ERRORS = 100  # Nobody reads more, and finding each error's line takes time.
 
 
 @dataclass
@@ -74,7 +74,7 @@ class _Reading:
                 self._refuse(document, error)
 
     def check_secret_refs(self) -> None:
-        if not self._secrets_are_known:  # or a Secret that failed to load would also be called missing
+        if not self._secrets_are_known:  # A Secret that failed to load must not also be reported as missing.
             return
         for resource, sink in self.manifests.sinks.items():
             try:
@@ -108,7 +108,7 @@ class _Reading:
 
 def _without_lists(documents: list[Document]) -> Iterator[Document]:
     for document in documents:
-        # By its items and not its kind, or a misspelt `List` would hide every resource in it.
+        # A list is recognised by its items, so that a misspelt `kind: List` does not hide the resources in it.
         if isinstance(document.value, dict) and isinstance(document.value.get("items"), list):
             yield from _without_lists(document.items())
         else:

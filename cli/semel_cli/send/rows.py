@@ -18,7 +18,7 @@ READ_CHARACTERS = 2**18
 Row = tuple[int, int, dict[str, Any]]  # the line that it starts on, its length in the file, and its fields
 
 _SPACE = re.compile(r"\s*")
-# Up to a row's closing brace. No valid row holds an object, so there is no nesting to follow.
+# This matches up to a row's closing brace. No valid row holds an object, so there is no nesting to follow.
 _OPEN_ROW = re.compile(r'\{(?:[^{}"]++|"(?:[^"\\]++|\\.)*+")*+', re.DOTALL)
 _decode = msgspec.json.Decoder(dict[str, Any]).decode
 _TOO_LONG = f"the row is over {MAX_ROW_CHARACTERS:,} characters, and a payload may have {MAX_PAYLOAD_BYTES:,} bytes"
@@ -40,7 +40,7 @@ def read_rows(stream: BinaryIO) -> Iterator[Row]:
         yield from _Array(text, line).rows() if first == "[" else _lines(text, first, line)
     finally:
         if not stream.closed:
-            text.detach()  # or it would close a stream that is not its own
+            text.detach()  # Otherwise the wrapper would close the caller's stream.
 
 
 def _lines(text: TextIO, first: str, first_line: int) -> Iterator[Row]:
@@ -112,6 +112,6 @@ class _Array:
 
     def _read_more(self) -> bool:
         rest = self._buffer[self._at :]
-        more = self._text.read(max(READ_CHARACTERS, len(rest)))  # doubling, so that a long row is scanned few times
+        more = self._text.read(max(READ_CHARACTERS, len(rest)))  # Doubling limits the rescans of a long row.
         self._buffer, self._at = rest + more, 0
         return bool(more)
