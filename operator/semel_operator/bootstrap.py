@@ -14,7 +14,7 @@ from semel_operator.injector import certificates
 from semel_operator.injector.certificates import BUNDLE_FIELD, CERTIFICATE_FIELD
 from semel_operator.kube import Kube
 from semel_operator.reconcile import objects
-from semel_operator.reconcile.desired import Wanted, encoded
+from semel_operator.reconcile.desired import DesiredObject, encoded
 from semel_operator.reconcile.objects import Json, Kind, Stored
 from semel_operator.reconcile.writer import NameTaken, write
 
@@ -51,7 +51,7 @@ class Bootstrap:
         data = _decoded(current) if current else {BUNDLE_FIELD: await self._trusted()}
         data = certificates.renewed(data, self._namespace, datetime.now(UTC)) or data
         values = {name: base64.b64encode(value).decode() for name, value in data.items()}
-        wanted = Wanted(objects.SECRET, self._namespace, names.WEBHOOK_SECRET, anchor, values)
+        wanted = DesiredObject(objects.SECRET, self._namespace, names.WEBHOOK_SECRET, anchor, values)
         if current and not current.is_ours:
             raise NameTaken(wanted)
         # The bundle is published first, so that no injector serves a certificate that is not trusted yet.

@@ -11,13 +11,13 @@ from semel.errors import SemelError
 from semel_core.runtime.tasks import run_with_background, task_group
 from semel_core.server import serve_admin
 from semel_operator.bootstrap import Bootstrap
+from semel_operator.job_loops import next_backoff, record_failure, repeat
 from semel_operator.kube import Kube, log_in
-from semel_operator.loops import failed, longer, repeat
 from semel_operator.reconcile.cluster_cache import ClusterCache
+from semel_operator.reconcile.config_rollout import READ_SECONDS, Fleet
 from semel_operator.reconcile.objects import Json
-from semel_operator.reconcile.observe import READ_SECONDS, Fleet
 from semel_operator.reconcile.reconciler import Installation, Reconciler
-from semel_operator.reconcile.report import Queues, Reporter
+from semel_operator.reconcile.status_reporter import SinkStatuses, StatusReporter
 from semel_operator.reconcile.watch import watch
 
 CHORE_CALLS = 2
@@ -43,27 +43,27 @@ async def run(
     stop: asyncio.Event,
 ) -> None:
     log_in()
-    chores, view = Kube(CHORE_CALLS), ClusterCache()
+    chores, cache = Kube(CHORE_CALLS), ClusterCache()
     bootstrap = Bootstrap(chores, namespace)
     reconciler: Reconciler | None = None
 
-    async def installation() -> Installation:
+    async def read_installation() -> Installation:
         if make_redis_password:
             await bootstrap.redis_password()
         root_key = await bootstrap.root_key(root_key_secret)
         return Installation(namespace, store_url, sink_url, await bootstrap.anchor(), root_key)
 
-    async def follow_installation(home: Installation) -> float:
-        if (fresh := await installation()) != home:
-            home.anchor, home.root_key = fresh.anchor, fresh.root_key
-            view.marked.set()
+    async def follow_installation(installation: Installation) -> float:
+        if (fresh := await read_installation()) != installation:
+            installation.anchor, installation.root_key = fresh.anchor, fresh.root_key
+            cache.marked.set()
         return BOOTSTRAP_SECONDS
 
-    async def keep_certificate(home: Installation) -> float:
+    async def keep_certificate(installation: Installation) -> float:
         if webhook_secret:
             await bootstrap.existing_certificate(webhook_secret)
         else:
-            await bootstrap.own_certificate(home.anchor)
+            await bootstrap.own_certificate(installation.anchor)
         return BOOTSTRAP_SECONDS
 
     async def resync() -> None:
@@ -71,29 +71,31 @@ async def run(
         while True:
             await asyncio.sleep(pause)
             pause = min(2 * pause, RESYNC_SECONDS)
-            for table in view.tables:
+            for table in cache.tables:
                 await _until_done("resync", partial(table.resync, chores))
 
     async def operate() -> None:
         nonlocal reconciler
-        home = await _until_done("bootstrap", installation)
+        installation = await _until_done("bootstrap", read_installation)
         # Keep-alive is off, so that no call reuses a connection to a pod that is gone.
         http = httpx.AsyncClient(
             timeout=READ_SECONDS, trust_env=False, limits=httpx.Limits(max_keepalive_connections=0)
         )
         async with http, task_group() as tasks:
-            tasks.create_task(repeat("certificate", partial(keep_certificate, home)))
-            await _until_done("load", partial(view.load, chores))
+            tasks.create_task(repeat("certificate", partial(keep_certificate, installation)))
+            await _until_done("load", partial(cache.load, chores))
             changed = asyncio.Event()
-            reconciler = Reconciler(home, view, partial(Fleet, Kube(TOUCH_CALLS), http, tasks, changed), changed)
+            reconciler = Reconciler(
+                installation, cache, partial(Fleet, Kube(TOUCH_CALLS), http, tasks, changed), changed
+            )
             for job in (
-                watch(view.tables),
+                watch(cache.tables),
                 resync(),
-                repeat("bootstrap", partial(follow_installation, home)),
-                repeat("config", reconciler.write_config, view.marked),
+                repeat("bootstrap", partial(follow_installation, installation)),
+                repeat("config", reconciler.write_config, cache.marked),
                 repeat("tokens", reconciler.write_tokens, reconciler.tokens_due),
                 repeat("sink_pods", reconciler.find_sink_pods, reconciler.sink_pods_due),
-                repeat("status", Reporter(reconciler, Queues(home, http)).report, changed),
+                repeat("status", StatusReporter(reconciler, SinkStatuses(installation, http)).report, changed),
             ):
                 tasks.create_task(job)
 
@@ -112,5 +114,5 @@ async def _until_done(job: str, step: Callable[[], Awaitable[Result]]) -> Result
         try:
             return await step()
         except SemelError as error:
-            failed(job, error)
-        await asyncio.sleep(pause := longer(pause))
+            record_failure(job, error)
+        await asyncio.sleep(pause := next_backoff(pause))

@@ -7,8 +7,8 @@ import pytest
 
 from semel_core.config import PolicyFolder
 from semel_core.config.sinks import SinkFolder
+from semel_operator.reconcile.config_rollout import read_configz
 from semel_operator.reconcile.desired import Version
-from semel_operator.reconcile.observe import read_configz
 from tests.support.resources import write_policy, write_sink
 
 GATEWAY, SINK_SERVICE = SimpleNamespace(has_gateway=True), SimpleNamespace(has_gateway=False)

@@ -45,7 +45,7 @@ def test_secret_values_go_only_in_the_secret(tmp_path):
 
 @pytest.mark.parametrize("secrets", [[], [secret(label="false")], [secret(namespace="other")]])
 @pytest.mark.parametrize("edit", [{}, {"maxInFlight": 0}])
-def test_a_sink_that_loses_its_secret_is_held_even_while_invalid(tmp_path, secrets, edit):
+def test_a_sink_that_loses_its_secret_is_suspended_even_while_invalid(tmp_path, secrets, edit):
     before = plan([sink(**SECRET_HEADER)], [secret()])
     plans = plan([sink(generation=2, **SECRET_HEADER, **edit)], secrets, before)
     config = loaded(plans, tmp_path)["shop/orders"]
@@ -54,15 +54,15 @@ def test_a_sink_that_loses_its_secret_is_held_even_while_invalid(tmp_path, secre
 
 
 @pytest.mark.parametrize(("suspend", "cause"), [(False, "secret-unusable"), (True, "suspended")])
-def test_the_sink_service_says_why_a_sink_is_held(tmp_path, store, name, suspend, cause):
+def test_the_sink_service_says_why_a_sink_is_suspended(tmp_path, store, name, suspend, cause):
     with Service(tmp_path, store.url) as service:
         loaded(plan([replace(sink(name, suspend=suspend, **SECRET_HEADER), namespace="default")]), tmp_path / "sinks")
         wait_until(lambda: service.loaded(name))
-        held = Sink(service, name)
-        status = held.status()
+        suspended = Sink(service, name)
+        status = suspended.status()
         assert (status["state"], [one["code"] for one in status["causes"]]) == ("Suspended", [cause])
         assert ("needs a Secret credentials" in status["causes"][0]["detail"]) is not suspend
-        assert held.samples("semel_sink_suspended")[0].value == suspend  # which silences the alert on lag
+        assert suspended.samples("semel_sink_suspended")[0].value == suspend  # which silences the alert on lag
 
 
 def test_an_invalid_edit_keeps_the_last_spec_and_harms_no_other_sink():
@@ -90,7 +90,7 @@ def test_a_secret_that_outgrows_the_room_holds_its_sink():
 
 
 def test_a_write_holds_only_what_differs_and_spares_what_is_not_ours():
-    wanted = desired.Wanted(objects.CONFIG_MAP, "shop", "config", {"uid": "owner"}, {"same": "1", "edited": "2"})
+    wanted = desired.DesiredObject(objects.CONFIG_MAP, "shop", "config", {"uid": "owner"}, {"same": "1", "edited": "2"})
     current = Stored("shop", "config", "uid", {objects.MANAGER_LABEL: objects.MANAGER}, ("owner",), wanted.data)
     assert changes(wanted, current) == {}
     stale = replace(current, data={"same": "1", "edited": "1", "gone": "1"})

@@ -49,7 +49,7 @@ def judge(pod=POD, services=(), **shown):
 
 
 @pytest.mark.parametrize(
-    ("verdict", "reason", "words", "gateways"),
+    ("state", "reason", "words", "gateways"),
     [
         (judge(), "Applied", "this generation", "1/1"),
         (judge(generation=1), "Propagating", "app-1", "0/1"),
@@ -58,9 +58,9 @@ def judge(pod=POD, services=(), **shown):
         (status.judge_policy(POLICY, [], [replace(POD, has_gateway=False)], [], []), "GatewayMissing", "app-1", "0/1"),
     ],
 )
-def test_a_policy_names_the_pods_that_keep_it_from_being_ready(verdict, reason, words, gateways):
-    [ready] = verdict.conditions
-    assert (ready.reason, verdict.fields["gateways"]) == (reason, gateways)
+def test_a_policy_names_the_pods_that_keep_it_from_being_ready(state, reason, words, gateways):
+    [ready] = state.conditions
+    assert (ready.reason, state.fields["gateways"]) == (reason, gateways)
     assert words in ready.message
 
 
@@ -76,10 +76,10 @@ def test_a_service_that_reaches_the_app_itself_gets_the_fix(app, target, bypasse
 
 def sink_status(previous, now, **queue):
     [planned] = plan([sink()]).values()
-    verdict = status.judge_sink(
+    state = status.judge_sink(
         planned, [], [ObservedConfig(POD, {"shop/orders": planned.version})], IDLE.model_copy(update=queue)
     )
-    return status.next_status(previous, verdict, 1, now)
+    return status.next_status(previous, state, 1, now)
 
 
 def test_a_status_changes_and_makes_events_only_when_something_has_happened():

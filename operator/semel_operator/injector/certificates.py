@@ -35,7 +35,7 @@ def renewed(current: dict[str, bytes] | None, namespace: str, now: datetime) -> 
     current = current or {}
     host = f"{names.INJECTOR}.{namespace}.svc"
     trusted = [each for each in _certificates(current.get(BUNDLE_FIELD, b"")) if each.not_valid_after_utc > now]
-    if _will_last(current, trusted, host, now):
+    if _stays_valid(current, trusted, host, now):
         return None
     authority, certificate, key = _issue(host, now)
     return {
@@ -57,7 +57,7 @@ def _certificates(pem: bytes) -> list[x509.Certificate]:
         return []
 
 
-def _will_last(current: dict[str, bytes], trusted: list[x509.Certificate], host: str, now: datetime) -> bool:
+def _stays_valid(current: dict[str, bytes], trusted: list[x509.Certificate], host: str, now: datetime) -> bool:
     try:
         certificate = x509.load_pem_x509_certificate(current[CERTIFICATE_FIELD])
         key = serialization.load_pem_private_key(current[KEY_FIELD], password=None)

@@ -31,7 +31,7 @@ class Table(Generic[Item]):
         self._marks: dict[str, Item | None] = {}
         self._writing: set[str] = set()
 
-    def hear(self, body: Json, deleted: bool) -> None:
+    def on_event(self, body: Json, deleted: bool) -> None:
         self._mark(objects.key_of(body), None if deleted else self._read(body))
 
     async def load(self, kube: Kube) -> None:
@@ -46,12 +46,12 @@ class Table(Generic[Item]):
 
     async def refresh(self, kube: Kube) -> int:
         """Read the marked objects, and return how many they were."""
-        heard = {key: self._marks.pop(key) for key in self._marks.keys() - self._writing}
-        keys = [key for key, item in heard.items() if item != self.items.get(key)]
+        reported = {key: self._marks.pop(key) for key in self._marks.keys() - self._writing}
+        keys = [key for key, item in reported.items() if item != self.items.get(key)]
         try:
             found = await self._fetch(kube, keys)
         except BaseException:
-            self._marks = heard | self._marks
+            self._marks = reported | self._marks
             raise
         for key in keys:
             if key in found:
@@ -74,16 +74,16 @@ class Table(Generic[Item]):
             if key in self._marks:
                 self._mark(key, self._marks.pop(key))
 
-    def _mark(self, key: str, heard: Item | None) -> None:
+    def _mark(self, key: str, reported: Item | None) -> None:
         # The mark is kept even if it equals the cached object, which a read or a write under way may be about to
         # change.
-        self._marks[key] = heard
-        if heard != self.items.get(key):
+        self._marks[key] = reported
+        if reported != self.items.get(key):
             self._marked.set()
 
     @property
-    def has_news(self) -> bool:
-        return any(heard != self.items.get(key) for key, heard in self._marks.items() if key not in self._writing)
+    def has_changes(self) -> bool:
+        return any(reported != self.items.get(key) for key, reported in self._marks.items() if key not in self._writing)
 
     async def _fetch(self, kube: Kube, keys: list[str]) -> dict[str, Item]:
         if len(keys) > MAX_SINGLE_READS:
@@ -125,6 +125,6 @@ class ClusterCache:
         """Read all marked objects again, and return how many of them were sinks."""
         async with task_group() as tasks:
             counts = {table.kind: tasks.create_task(table.refresh(kube)) for table in self.tables}
-        if any(table.has_news for table in self.tables):
+        if any(table.has_changes for table in self.tables):
             self.marked.set()
         return counts[objects.SINK].result()

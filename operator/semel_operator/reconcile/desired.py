@@ -25,7 +25,7 @@ from semel_operator.reconcile.objects import Json, Kind, Resource, Stored
 MAX_OBJECT_BYTES = 2**20 - 2**10
 # The reason why a Secret is unusable goes into the shared ConfigMap too, so it is cut to this length.
 MAX_REASON_CHARACTERS = 300
-HELD = {"suspend": True, "secret_headers": {}, "signing": None, "oauth2": None, "tls": None}
+WITHOUT_SECRETS = {"suspend": True, "secret_headers": {}, "signing": None, "oauth2": None, "tls": None}
 
 
 class ConfigError(NamedTuple):
@@ -41,7 +41,7 @@ class Version(NamedTuple):
     suspended: bool
     static_digest: str
 
-    def is_edit(self, other: "Version") -> bool:
+    def is_same_edit(self, other: "Version") -> bool:
         """Whether both come from the same edit. The static digest is ignored, since a gateway keeps its first one."""
         return self[:-1] == other[:-1]
 
@@ -57,7 +57,7 @@ class Plan:
 
 
 @dataclass(frozen=True)
-class Wanted:
+class DesiredObject:
     """A ConfigMap or a Secret, as it should be."""
 
     kind: Kind
@@ -121,12 +121,14 @@ class SinkPlanner:
             return secrets, Plan(resource, problem=_invalid(error))
 
 
-def policy_config(plan: Plan) -> Wanted:
+def policy_config(plan: Plan) -> DesiredObject:
     policy = plan.resource
-    return Wanted(objects.CONFIG_MAP, policy.namespace, names.policy_objects(policy.name), policy.reference, plan.files)
+    return DesiredObject(
+        objects.CONFIG_MAP, policy.namespace, names.policy_objects(policy.name), policy.reference, plan.files
+    )
 
 
-def sinks_config(plans: Mapping[str, Plan], namespace: str, owner: Json) -> tuple[Wanted, Wanted]:
+def sinks_config(plans: Mapping[str, Plan], namespace: str, owner: Json) -> tuple[DesiredObject, DesiredObject]:
     """The Secret and the ConfigMap that all sinks share."""
     files = render.render_sink_index(key for key, plan in plans.items() if plan.files)
     for plan in plans.values():
@@ -134,8 +136,8 @@ def sinks_config(plans: Mapping[str, Plan], namespace: str, owner: Json) -> tupl
     secret = {name: text for name, text in files.items() if render.holds_secrets(name)}
     plain = {name: text for name, text in files.items() if name not in secret}
     return (
-        Wanted(objects.SECRET, namespace, names.SINKS_CONFIG, owner, encoded(secret)),
-        Wanted(objects.CONFIG_MAP, namespace, names.SINKS_CONFIG, owner, plain),
+        DesiredObject(objects.SECRET, namespace, names.SINKS_CONFIG, owner, encoded(secret)),
+        DesiredObject(objects.CONFIG_MAP, namespace, names.SINKS_CONFIG, owner, plain),
     )
 
 
@@ -148,14 +150,14 @@ def written_files(config_map: Stored | None, secret: Stored | None) -> Files:
     return (config_map.data if config_map else {}) | secrets
 
 
-def token_secret(resource: Resource, root_key: str, *, store_url: str, sink_url: str) -> Wanted:
+def token_secret(resource: Resource, root_key: str, *, store_url: str, sink_url: str) -> DesiredObject:
     if resource.kind == objects.SINK:
         name, token = names.sink_objects(resource.name), tokens.mint(root_key, tokens.sink_subject(resource.key))
         data = {"SEMEL_SINK_URL": sink_url, "SEMEL_SINK_TOKEN": token}
     else:
         name, token = names.policy_objects(resource.name), tokens.mint(root_key, tokens.policy_subject(resource.key))
         data = {"SEMEL_STORE_URL": store_url, "SEMEL_STORE_TOKEN": token}
-    return Wanted(objects.SECRET, resource.namespace, name, resource.reference, encoded(data))
+    return DesiredObject(objects.SECRET, resource.namespace, name, resource.reference, encoded(data))
 
 
 def encoded(values: Mapping[str, str]) -> dict[str, str]:
@@ -172,7 +174,10 @@ def _plan_sink(resource: Resource, sink: HttpSink, secrets: list[Stored]) -> Pla
         )
         reason = None if sink.spec.suspend else str(error)[:MAX_REASON_CHARACTERS]
         return Plan(
-            resource, render.render_sink(_held(sink), {}, reason), _version(_held(sink), suspended=True), problem
+            resource,
+            render.render_sink(_suspended_without_secrets(sink), {}, reason),
+            _version(_suspended_without_secrets(sink), suspended=True),
+            problem,
         )
     return Plan(resource, files, _version(sink, suspended=sink.spec.suspend))
 
@@ -186,7 +191,7 @@ def _fall_back(refused: Plan, secrets: list[Stored], written: Files, room: list[
         return Plan(refused.resource, problem=problem)
     plan = _plan_sink(refused.resource, sink, secrets)
     if not _fits(plan, room):  # The old spec no longer fits, because its Secrets have grown.
-        plan = _plan_sink(refused.resource, _held(sink), [])
+        plan = _plan_sink(refused.resource, _suspended_without_secrets(sink), [])
     meanwhile = f" Generation {sink.metadata.generation} stays in force"
     meanwhile += ", suspended." if plan.version and plan.version.suspended else "."
     return replace(plan, problem=ConfigError(problem.reason, problem.message + meanwhile))
@@ -208,8 +213,8 @@ def _last_written(resource: Resource, written: Files) -> HttpSink | None:
         return None
 
 
-def _held(sink: HttpSink) -> HttpSink:
-    return sink.model_copy(update={"spec": sink.spec.model_copy(update=HELD)})
+def _suspended_without_secrets(sink: HttpSink) -> HttpSink:
+    return sink.model_copy(update={"spec": sink.spec.model_copy(update=WITHOUT_SECRETS)})
 
 
 def _secret(stored: Stored) -> Secret:

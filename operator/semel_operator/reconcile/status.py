@@ -10,21 +10,21 @@ from semel_operator.reconcile.desired import ConfigError, Plan, Version
 from semel_operator.reconcile.objects import Json, Pod, Service
 
 PROPAGATING = "Propagating"
-MAX_NAMED = 5  # pods or Services in one message
-MAX_MESSAGE_CHARACTERS = 1024  # the most that an Event takes
+MAX_NAMED = 5  # One message names no more pods or Services than this.
+MAX_MESSAGE_CHARACTERS = 1024  # An Event takes no longer message.
 
 
 @dataclass(frozen=True)
 class ObservedConfig:
-    """What a running pod's /configz showed, by resource."""
+    """What a running pod's /configz reported for each resource."""
 
     pod: Pod
     versions: Mapping[str, Version] = field(default_factory=dict)
     errors: Mapping[str, str] = field(default_factory=dict)
     unreachable_port: int | None = None
 
-    def shows(self, key: str, version: Version) -> bool:
-        return key in self.versions and self.versions[key].is_edit(version)
+    def has_version(self, key: str, version: Version) -> bool:
+        return key in self.versions and self.versions[key].is_same_edit(version)
 
 
 class Condition(NamedTuple):
@@ -35,7 +35,7 @@ class Condition(NamedTuple):
 
 
 class ResourceState(NamedTuple):
-    conditions: list[Condition]  # Ready comes first
+    conditions: list[Condition]  # Ready comes first.
     fields: Json
 
 
@@ -65,7 +65,7 @@ def judge_policy(
 def judge_sink(
     plan: Plan, obstacles: Iterable[ConfigError | None], observed: Sequence[ObservedConfig], queue: SinkStatus | None
 ) -> ResourceState:
-    """`queue` is the sink service's status of this sink, if it has given one."""
+    """Decide a sink's conditions. `queue` is the sink service's status of this sink, if it has given one."""
     no_pods = ConfigError(PROPAGATING, "No pod of the sink service is ready. Look at the Deployment semel-sink.")
     problems = [plan.problem, *obstacles, _behind(plan, observed) if observed else no_pods]
     ready = _ready(problems, "Every pod of the sink service has this generation.")
@@ -80,20 +80,20 @@ def judge_sink(
     return ResourceState([ready, _delivering(plan, queue)], fields)
 
 
-def next_status(previous: Json, verdict: ResourceState, generation: int, now: str) -> Json:
-    """Equal to `previous` unless something has changed. A field that is None is to be removed."""
+def next_status(previous: Json, state: ResourceState, generation: int, now: str) -> Json:
+    """Return the status to write, which equals `previous` if nothing changed. A None removes its field."""
     conditions = []
-    for condition in verdict.conditions:
+    for condition in state.conditions:
         before = _find(previous, condition.type)
         since = before.get("lastTransitionTime", now) if before.get("status") == condition.status else now
         shown = condition._replace(message=condition.message[:MAX_MESSAGE_CHARACTERS])
         conditions.append(shown._asdict() | {"observedGeneration": generation, "lastTransitionTime": since})
-    fields = {name: value for name, value in verdict.fields.items() if value is not None or name in previous}
+    fields = {name: value for name, value in state.fields.items() if value is not None or name in previous}
     return {"observedGeneration": generation, "conditions": conditions, **fields}
 
 
 def transitions(previous: Json, status: Json) -> Iterator[tuple[str, Json]]:
-    """An Event's type and its condition, for each trouble that has begun or ended. Passing states get none."""
+    """Yield an Event's type and condition for each problem that has begun or ended. Transient states get none."""
     for condition in status["conditions"]:
         before = _find(previous, condition["type"])
         if before.get("reason") == condition["reason"]:
@@ -113,7 +113,7 @@ def _find(status: Json, kind: str) -> Json:
 
 
 def _ready(problems: Iterable[ConfigError | None], fine: str) -> Condition:
-    """What needs a person comes before what only needs time."""
+    """Make the Ready condition. A problem that needs a person is reported before one that only needs time."""
     found = sorted(filter(None, problems), key=lambda problem: problem.reason == PROPAGATING)
     return Condition("Ready", "False", *found[0]) if found else Condition("Ready", "True", "Applied", fine)
 
@@ -167,7 +167,7 @@ def _bypass(pods: Sequence[Pod], services: Iterable[Service]) -> ConfigError | N
 
 def _behind(plan: Plan, observed: Iterable[ObservedConfig]) -> ConfigError | None:
     key = plan.resource.key
-    if not (behind := [seen for seen in observed if plan.version and not seen.shows(key, plan.version)]):
+    if not (behind := [seen for seen in observed if plan.version and not seen.has_version(key, plan.version)]):
         return None
     message = f"Waiting for these pods to load this generation: {_some(seen.pod.name for seen in behind)}."
     if port := next((seen.unreachable_port for seen in behind if seen.unreachable_port), None):

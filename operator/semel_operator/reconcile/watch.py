@@ -59,7 +59,7 @@ def _subscribe(table: Table[Any], registry: kopf.OperatorRegistry, settings: kop
 
     @kopf.on.event(kind.group, kind.version, kind.plural, id=kind.plural, registry=registry)
     async def mark(event: kopf.RawEvent, **_: Any) -> None:
-        loop.call_soon_threadsafe(table.hear, dict(event["object"]), event["type"] == "DELETED")
+        loop.call_soon_threadsafe(table.on_event, dict(event["object"]), event["type"] == "DELETED")
 
 
 def _log_in(**given: Any) -> kopf.ConnectionInfo | None:

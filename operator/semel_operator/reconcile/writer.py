@@ -6,31 +6,31 @@ from typing import NamedTuple
 
 from semel.errors import SemelError
 from semel_core.resources.objects import SINK_SECRET_LABEL
+from semel_operator.job_loops import next_backoff, record_failure
 from semel_operator.kube import Kube, KubeError
-from semel_operator.loops import failed, longer
 from semel_operator.reconcile import objects
 from semel_operator.reconcile.cluster_cache import ClusterCache
-from semel_operator.reconcile.desired import ConfigError, Wanted
+from semel_operator.reconcile.desired import ConfigError, DesiredObject
 from semel_operator.reconcile.objects import Json, Stored
 from semel_operator.reconcile.status import PROPAGATING
 
 
 class NameTaken(SemelError):
-    def __init__(self, wanted: Wanted) -> None:
+    def __init__(self, wanted: DesiredObject) -> None:
         super().__init__(
             f"Semel needs the name {wanted.name} for a {wanted.kind.name} in namespace {wanted.namespace}, and one "
             "that it did not make has it. Delete or rename that one."
         )
 
 
-class Setback(NamedTuple):
-    wanted: Wanted
+class FailedWrite(NamedTuple):
+    wanted: DesiredObject
     problem: ConfigError
     pause: float
     retry_at: float
 
 
-def changes(wanted: Wanted, current: Stored | None) -> Json:
+def changes(wanted: DesiredObject, current: Stored | None) -> Json:
     """The merge patch that makes `current` what is wanted; empty if it is so already."""
     labels = {objects.MANAGER_LABEL: objects.MANAGER}
     if wanted.kind == objects.SECRET:
@@ -51,7 +51,7 @@ def changes(wanted: Wanted, current: Stored | None) -> Json:
     }
 
 
-async def write(kube: Kube, wanted: Wanted, current: Stored | None) -> Stored:
+async def write(kube: Kube, wanted: DesiredObject, current: Stored | None) -> Stored:
     if current is None:
         try:
             return objects.read_stored(await kube.create(wanted.kind, wanted.namespace, changes(wanted, None)))
@@ -67,28 +67,28 @@ async def write(kube: Kube, wanted: Wanted, current: Stored | None) -> Stored:
 class Writer:
     """Writes objects. One whose write fails is retried with a backoff of its own, and delays no other."""
 
-    def __init__(self, kube: Kube, view: ClusterCache) -> None:
+    def __init__(self, kube: Kube, cache: ClusterCache) -> None:
         self._kube = kube
-        self._tables = {table.kind: table for table in (view.config_maps, view.secrets)}
-        self._setbacks: dict[tuple[objects.Kind, str], Setback] = {}
+        self._tables = {table.kind: table for table in (cache.config_maps, cache.secrets)}
+        self._failed_writes: dict[tuple[objects.Kind, str], FailedWrite] = {}
 
-    def is_written(self, wanted: Wanted) -> bool:
+    def is_written(self, wanted: DesiredObject) -> bool:
         current = self._tables[wanted.kind].items.get(wanted.key)
         return current is not None and current.is_ours and not changes(wanted, current)
 
-    def is_due(self, wanted: Wanted) -> bool:
-        setback = self._setbacks.get((wanted.kind, wanted.key))
-        waits = setback and setback.wanted == wanted and time.monotonic() < setback.retry_at
+    def is_due(self, wanted: DesiredObject) -> bool:
+        failure = self._failed_writes.get((wanted.kind, wanted.key))
+        waits = failure and failure.wanted == wanted and time.monotonic() < failure.retry_at
         return not waits and not self.is_written(wanted)
 
-    def obstacle(self, wanted: Wanted) -> ConfigError | None:
+    def obstacle(self, wanted: DesiredObject) -> ConfigError | None:
         if self.is_written(wanted):
             return None
-        if setback := self._setbacks.get((wanted.kind, wanted.key)):
-            return setback.problem
+        if failure := self._failed_writes.get((wanted.kind, wanted.key)):
+            return failure.problem
         return ConfigError(PROPAGATING, f"The {wanted.kind.name} {wanted.name} is being written.")
 
-    async def keep(self, wanted: Wanted) -> bool:
+    async def ensure(self, wanted: DesiredObject) -> bool:
         """Write the object if it differs and is not in backoff. Returns whether it was written."""
         if not self.is_due(wanted):
             return False
@@ -97,19 +97,21 @@ class Writer:
             with table.writing(wanted.key):
                 table.items[wanted.key] = await write(self._kube, wanted, table.items.get(wanted.key))
         except (KubeError, NameTaken) as error:
-            failed("write", error)
+            record_failure("write", error)
             problem = ConfigError("NameTaken", str(error))
             if isinstance(error, KubeError):
                 problem = ConfigError(PROPAGATING, f"The {wanted.kind.name} {wanted.name} cannot be written: {error}")
-            pause = longer(self._setbacks[place].pause if place in self._setbacks else 0)
-            self._setbacks[place] = Setback(wanted, problem, pause, time.monotonic() + pause)
+            pause = next_backoff(self._failed_writes[place].pause if place in self._failed_writes else 0)
+            self._failed_writes[place] = FailedWrite(wanted, problem, pause, time.monotonic() + pause)
             return False
-        self._setbacks.pop(place, None)
+        self._failed_writes.pop(place, None)
         return True
 
-    def next_retry(self, all_wanted: Iterable[Wanted]) -> float | None:
+    def next_retry(self, all_wanted: Iterable[DesiredObject]) -> float | None:
         """Return the seconds until one of these is due for a retry, and forget the failures of all other objects."""
-        if self._setbacks:
+        if self._failed_writes:
             unwritten = {(wanted.kind, wanted.key) for wanted in all_wanted if not self.is_written(wanted)}
-            self._setbacks = {place: setback for place, setback in self._setbacks.items() if place in unwritten}
-        return min((setback.retry_at - time.monotonic() for setback in self._setbacks.values()), default=None)
+            self._failed_writes = {
+                place: failure for place, failure in self._failed_writes.items() if place in unwritten
+            }
+        return min((failure.retry_at - time.monotonic() for failure in self._failed_writes.values()), default=None)

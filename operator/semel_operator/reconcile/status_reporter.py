@@ -1,4 +1,4 @@
-"""The one place where statuses and Events are written, and only when something has changed."""
+"""Writes statuses and Events, and only when something has changed. No other module writes them."""
 
 import asyncio
 import math
@@ -12,39 +12,42 @@ from pydantic import ValidationError
 from semel_core.api import tokens
 from semel_core.api.answers.sinks import Sinks, SinkStatus
 from semel_operator import metrics
+from semel_operator.job_loops import MAX_RETRY_SECONDS, record_failure
 from semel_operator.kube import Kube, KubeError
-from semel_operator.loops import MAX_RETRY_SECONDS, failed
 from semel_operator.reconcile import objects, status
 from semel_operator.reconcile.objects import Json, Resource
 from semel_operator.reconcile.reconciler import Installation, Reconciler
 
 STATUS_CALLS = 4
-STATUSES_PER_ROUND = 32  # then all are judged again, so that none is written long after it was true
-# Config usually arrives within a second, and a new pod answers in a few. Saying so would double the writes.
+# After this many writes all statuses are computed again, so that none is written long after it was true.
+STATUSES_PER_ROUND = 32
+# Config usually arrives within a second, and a new pod answers within a few. Reporting Propagating for so short a time
+# would double the writes.
 PROPAGATING_GRACE_SECONDS = 10.0
-QUEUES_SECONDS = 10.0  # how old backlog, lag and dead letters may be
-QUEUES_TRUSTED_SECONDS = 45.0  # a restart of the sink service or the store rewrites no status
+QUEUES_SECONDS = 10.0  # The backlog, lag and dead letters in a status may be this old.
+# The last answer is kept this long, so that a restart of the sink service or the store rewrites no status.
+QUEUES_TRUSTED_SECONDS = 45.0
 QUEUES_CALL_SECONDS = 5.0
 
 
-class Queues:
-    """What the sink service last said of its sinks."""
+class SinkStatuses:
+    """The sinks' statuses, as the sink service last reported them."""
 
-    def __init__(self, home: Installation, http: httpx.AsyncClient) -> None:
+    def __init__(self, installation: Installation, http: httpx.AsyncClient) -> None:
         self.by_sink: dict[str, SinkStatus] = {}
         self.asked_at = -math.inf
-        self._home = home
+        self._installation = installation
         self._http = http
         self._answered_at = time.monotonic()
 
     async def ask(self) -> None:
-        headers = {"Authorization": f"Bearer {tokens.mint(self._home.root_key, tokens.ADMIN)}"}
-        url = f"{self._home.sink_url.rstrip('/')}/v1/sinks"
+        headers = {"Authorization": f"Bearer {tokens.mint(self._installation.root_key, tokens.ADMIN)}"}
+        url = f"{self._installation.sink_url.rstrip('/')}/v1/sinks"
         try:
             response = await self._http.get(url, headers=headers, timeout=QUEUES_CALL_SECONDS)
             sinks = Sinks.model_validate_json(response.raise_for_status().content).sinks
         except (httpx.HTTPError, ValidationError) as error:
-            failed("queues", error)
+            record_failure("queues", error)
             if time.monotonic() - self._answered_at > QUEUES_TRUSTED_SECONDS:
                 self.by_sink = {}
         else:
@@ -53,12 +56,12 @@ class Queues:
         self.asked_at = time.monotonic()
 
 
-class Reporter:
-    def __init__(self, reconciler: Reconciler, queues: Queues) -> None:
+class StatusReporter:
+    def __init__(self, reconciler: Reconciler, queues: SinkStatuses) -> None:
         self._reconciler = reconciler
         self._queues = queues
         self._kube = Kube(STATUS_CALLS)
-        # Each is by the resource's uid.
+        # Each of these is keyed by the resource's uid.
         self._written: dict[str, Json] = {}
         self._propagating_since: dict[str, float] = {}
         self._failed_at: dict[str, float] = {}
@@ -70,39 +73,43 @@ class Reporter:
         now, clock = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ"), time.monotonic()
         ask_at = self._queues.asked_at + QUEUES_SECONDS
         due, wake_at = [], ask_at if ask_at > clock else clock + QUEUES_SECONDS
-        for resource, verdict in judged:
+        for resource, state in judged:
             previous = self._written.setdefault(resource.uid, resource.status)
-            new = status.next_status(previous, verdict, resource.generation, now)
-            not_before = self._not_before(resource.uid, verdict, clock)
+            new = status.next_status(previous, state, resource.generation, now)
+            not_before = self._not_before(resource.uid, state, clock)
             if new != previous and not_before <= clock:
                 due.append((resource, new))
             elif new != previous:
                 wake_at = min(wake_at, not_before)
-        # Conditions go before counts, which a busy sink changes all the time.
+        # Changes of conditions are written before changes of counts, which a busy sink has all the time.
         due.sort(key=lambda pair: pair[1]["conditions"] == self._written[pair[0].uid].get("conditions"))
         await asyncio.gather(*(self._write(*pair, now) for pair in due[:STATUSES_PER_ROUND]))
         return 0 if len(due) > STATUSES_PER_ROUND else wake_at - time.monotonic()
 
     async def _judge(self) -> list[tuple[Resource, status.ResourceState]]:
-        """A sink that has just become Ready is asked about first, so that one write says everything."""
-        judged = list(self._reconciler.verdicts(self._queues.by_sink))
-        sinks = [(resource, verdict) for resource, verdict in judged if resource.kind == objects.SINK]
+        """Compute every resource's state.
+
+        If a sink has just become Ready, the sink service is asked first, so that one write has both conditions.
+        """
+        judged = list(self._reconciler.resource_states(self._queues.by_sink))
+        sinks = [(resource, state) for resource, state in judged if resource.kind == objects.SINK]
         edited = any(
-            verdict.conditions[0].status == "True"
+            state.conditions[0].status == "True"
             and self._written.get(resource.uid, resource.status).get("observedGeneration") != resource.generation
-            for resource, verdict in sinks
+            for resource, state in sinks
         )
         if not sinks or not (edited or time.monotonic() - self._queues.asked_at >= QUEUES_SECONDS):
             return judged
         await self._queues.ask()
-        return list(self._reconciler.verdicts(self._queues.by_sink))
+        return list(self._reconciler.resource_states(self._queues.by_sink))
 
-    def _not_before(self, uid: str, verdict: status.ResourceState, clock: float) -> float:
+    def _not_before(self, uid: str, state: status.ResourceState, clock: float) -> float:
         retry_at = self._failed_at.get(uid, -math.inf) + MAX_RETRY_SECONDS
-        if verdict.conditions[0].reason != status.PROPAGATING:
+        if state.conditions[0].reason != status.PROPAGATING:
             self._propagating_since.pop(uid, None)
             return retry_at
-        if self._reconciler.writing_tokens:  # a bulk of new resources, whose time is better spent on that
+        # Many new resources are waiting for tokens, which matter more than this status.
+        if self._reconciler.writing_tokens:
             self._propagating_since[uid] = clock
         return max(retry_at, self._propagating_since.setdefault(uid, clock) + PROPAGATING_GRACE_SECONDS)
 
@@ -116,7 +123,7 @@ class Reporter:
         except KubeError as error:
             self._failed_at[resource.uid] = time.monotonic()
             if error.status != 404:
-                failed("status", error)
+                record_failure("status", error)
 
     def _forget_all_but(self, uids: set[str]) -> None:
         for by_uid in (self._written, self._propagating_since, self._failed_at):
@@ -126,7 +133,7 @@ class Reporter:
 
 def _count(judged: list[tuple[Resource, status.ResourceState]]) -> None:
     metrics.RESOURCES.clear()
-    for labels, count in Counter((one.kind.name, verdict.conditions[0].reason) for one, verdict in judged).items():
+    for labels, count in Counter((one.kind.name, state.conditions[0].reason) for one, state in judged).items():
         metrics.RESOURCES.labels(*labels).set(count)
 
 

@@ -1,4 +1,4 @@
-"""Brings config to running pods, and sees it arrive. A pod's /configz is read only while that pod may be behind."""
+"""Gets new config to running pods, and checks that it arrived. A pod's /configz is read only while it may be stale."""
 
 import asyncio
 from collections.abc import Iterable, Mapping
@@ -9,17 +9,17 @@ import msgspec
 
 from semel_core.config.configz import GatewayConfigz, ResourceConfigz, SinkServiceConfigz
 from semel_operator import names
+from semel_operator.job_loops import MAX_RETRY_SECONDS, next_backoff, record_failure, wait_until_woken
 from semel_operator.kube import Kube, KubeError
-from semel_operator.loops import MAX_RETRY_SECONDS, failed, longer, rest
 from semel_operator.reconcile import objects
 from semel_operator.reconcile.desired import Version
 from semel_operator.reconcile.objects import Pod
 from semel_operator.reconcile.status import ObservedConfig
 
 TOUCH_ANNOTATION = f"{names.GROUP}/config-written-at"
-ARRIVAL_SECONDS = 0.6  # for the kubelet to refresh a volume, and the service to read it
+ARRIVAL_SECONDS = 0.6  # This is how long the kubelet needs to refresh a volume, and the service to read it.
 READ_SECONDS = 5
-MAX_CONFIGZ_BYTES = 16 * 2**20  # several times what a full ConfigMap gives; a labelled pod could send anything
+MAX_CONFIGZ_BYTES = 16 * 2**20  # A labelled pod could send anything. This is several times what a full ConfigMap gives.
 
 
 class _Settings(msgspec.Struct):
@@ -41,8 +41,8 @@ def _version(config: ResourceConfigz[_Settings]) -> Version:
     return Version(config.created, config.generation, config.dynamic.suspend, config.static_digest)
 
 
-class Follower:
-    """One running pod."""
+class PodFollower:
+    """Touches one running pod and reads its /configz, until it has the expected config."""
 
     def __init__(self, pod: Pod, kube: Kube, http: httpx.AsyncClient, seen: asyncio.Event) -> None:
         self.observed = ObservedConfig(pod)
@@ -51,26 +51,33 @@ class Follower:
         self._http = http
         self._seen = seen
         self._wanted: Mapping[str, Version] = {}
-        self._news = asyncio.Event()
+        self._wake = asyncio.Event()
         self._touch_due = asyncio.Event()
         self._touch_twice = False
 
     def expect(self, wanted: Mapping[str, Version]) -> None:
         if wanted != self._wanted:
             self._wanted = wanted
-            self._news.set()
+            self._wake.set()
 
     def touch(self, *, twice: bool) -> None:
-        """`twice` is for a change that /configz does not show: the first touch may outrun the kubelet's cache."""
+        """Have the kubelet refresh the pod's volumes.
+
+        The first touch may come before the kubelet's cache has the change. That is normally noticed in /configz, so
+        `twice` is for a change that does not appear there.
+        """
         self._touch_due.set()
         self._touch_twice |= twice
-        self._news.set()
+        self._wake.set()
 
     async def run(self) -> None:
         await asyncio.gather(self._touch_when_due(), self._follow())
 
     async def _touch_when_due(self) -> None:
-        """Any change to a pod makes the kubelet refresh its volumes at once, and not within a minute or so."""
+        """Annotate the pod when asked. Any change to a pod makes the kubelet refresh its volumes at once.
+
+        Left alone, the kubelet would take a minute or so.
+        """
         while await self._touch_due.wait():
             self._touch_due.clear()
             patch = {"metadata": {"annotations": {TOUCH_ANNOTATION: datetime.now(UTC).isoformat()}}}
@@ -78,23 +85,23 @@ class Follower:
                 await self._kube.patch(objects.POD, self._pod.namespace, self._pod.name, patch)
             except KubeError as error:
                 if error.status != 404:
-                    failed("touch", error)
+                    record_failure("touch", error)
 
     async def _follow(self) -> None:
         pause = 0.0
         while True:
-            self._news.clear()
+            self._wake.clear()
             wanted, twice, self._touch_twice = self._wanted, self._touch_twice, False
             await asyncio.sleep(ARRIVAL_SECONDS)
             self.observed = await self._read()
             self._seen.set()
-            behind = not all(self.observed.shows(key, version) for key, version in wanted.items())
-            # One that cannot be read may have its config all the same, so it is not touched for ever.
+            behind = not all(self.observed.has_version(key, version) for key, version in wanted.items())
+            # A pod that cannot be read may have its config all the same, so it is not touched for ever.
             given_up = self.observed.unreachable_port and pause == MAX_RETRY_SECONDS
             if twice or (behind and not given_up):
                 self._touch_due.set()
-            await rest(self._news, pause if behind else None)
-            pause = 0.0 if self._news.is_set() else longer(pause)
+            await wait_until_woken(self._wake, pause if behind else None)
+            pause = 0.0 if self._wake.is_set() else next_backoff(pause)
 
     async def _read(self) -> ObservedConfig:
         port = names.GATEWAY_ADMIN_PORT if self._pod.has_gateway else names.SERVICE_ADMIN_PORT
@@ -120,7 +127,7 @@ class Fleet:
         self._tasks = tasks
         self._seen = seen
         self._wanted: Mapping[str, Version] = {}
-        self._followers: dict[tuple[str, str, int], tuple[Follower, asyncio.Task[None]]] = {}
+        self._followers: dict[tuple[str, str, int], tuple[PodFollower, asyncio.Task[None]]] = {}
 
     @property
     def observed(self) -> list[ObservedConfig]:
@@ -132,7 +139,7 @@ class Fleet:
             self._followers.pop(gone)[1].cancel()
             self._seen.set()
         for new in running.keys() - self._followers.keys():
-            follower = Follower(running[new], self._kube, self._http, self._seen)
+            follower = PodFollower(running[new], self._kube, self._http, self._seen)
             follower.expect(self._wanted)
             self._followers[new] = follower, self._tasks.create_task(follower.run())
 

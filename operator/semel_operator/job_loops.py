@@ -15,11 +15,11 @@ FIRST_RETRY_SECONDS = 0.5
 MAX_RETRY_SECONDS = 15.0  # This bounds how long a fix can go unnoticed.
 
 
-def longer(pause: float) -> float:
+def next_backoff(pause: float) -> float:
     return min(max(2 * pause, FIRST_RETRY_SECONDS), MAX_RETRY_SECONDS)
 
 
-async def rest(wake: asyncio.Event, seconds: float | None) -> None:
+async def wait_until_woken(wake: asyncio.Event, seconds: float | None) -> None:
     with suppress(TimeoutError):
         async with asyncio.timeout(seconds):
             await wake.wait()
@@ -33,11 +33,11 @@ async def repeat(job: str, step: Callable[[], Awaitable[float | None]], wake: as
         try:
             seconds, pause = await step(), 0.0
         except SemelError as error:
-            failed(job, error)
-            seconds = pause = longer(pause)
-        await rest(wake, seconds)
+            record_failure(job, error)
+            seconds = pause = next_backoff(pause)
+        await wait_until_woken(wake, seconds)
 
 
-def failed(job: str, error: Exception) -> None:
+def record_failure(job: str, error: Exception) -> None:
     metrics.FAILURES.labels(job).inc()
     log.warning("job_failed", job=job, error=str(error))
