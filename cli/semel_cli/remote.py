@@ -1,47 +1,37 @@
-"""How commands reach a running service, and what they say when it does not go well."""
+"""How commands call a running service, and report a failed call."""
 
 import time
 from collections.abc import Mapping
 from contextlib import closing
-from functools import partial
-from typing import Any, NoReturn
+from typing import TypeVar
 
 import httpx
+from pydantic import ValidationError
 
 from semel.client.retrying import PASSING_STATUSES, refusal
 from semel.client.settings import Endpoint
 from semel_cli.terminal import CommandError, Status
+from semel_core.api.answers.base import Answer
 from semel_core.formatting import escape_unprintable
 
-CALL_SECONDS = 30.0  # someone is waiting, and can run the command again
+CALL_SECONDS = 30.0  # This is short, because a person is waiting and can run the command again.
 MAX_ANSWER_BYTES = 256 * 2**20
 _FINDING_A_SERVICE = "Is `semel dev` running? For a cluster, run the command under `semel connect`."
 
 Query = Mapping[str, str | int | None]
-
-_LISTS_OF_OBJECTS = ("records", "shards", "sinks")
-
-
-class _Fields(dict[str, Any]):
-    """An object in an answer. A field that a command needs and does not find shows that another program answered."""
-
-    def __init__(self, address: str, fields: dict[str, Any]) -> None:
-        super().__init__(fields)
-        self._address = address
-
-    def __missing__(self, name: str) -> NoReturn:
-        raise _not_semel(self._address, f"the field {name} is missing")
+A = TypeVar("A", bound=Answer)
 
 
 def call(
     endpoint: Endpoint,
     method: str,
     path: str,
+    expected: type[A],
     body: object = None,
     query: Query | None = None,
     seconds: float = CALL_SECONDS,
-) -> Any:
-    """Make one JSON call, once, and return its answer. Raises Failure."""
+) -> A:
+    """Make one JSON call, once, and return its answer. Raises CommandError."""
     given = {name: value for name, value in (query or {}).items() if value is not None}
     address = httpx.URL(endpoint.url).netloc.decode()
     try:
@@ -59,22 +49,16 @@ def call(
         missing = answer.status_code == httpx.codes.NOT_FOUND
         status = Status.UNAVAILABLE if passing else Status.NOT_FOUND if missing else Status.ERROR
         raise CommandError(escape_unprintable(str(refusal(answer))), status)
-    if answer.status_code == httpx.codes.NO_CONTENT:
-        return _Fields(address, {})
     try:
-        fields = answer.json(object_hook=partial(_Fields, address))
-    except (ValueError, RecursionError):
-        fields = None
-    if not isinstance(fields, dict):
-        raise _not_semel(address, "the body is not a JSON object")
-    for name in _LISTS_OF_OBJECTS:
-        if not isinstance(items := fields.get(name, []), list) or not all(isinstance(item, dict) for item in items):
-            raise _not_semel(address, f"the field {name} is not a list of objects")
-    return fields
+        return expected.model_validate_json(answer.content)
+    except ValidationError as error:
+        first = error.errors()[0]
+        cause = escape_unprintable(f"{'.'.join(map(str, first['loc'])) or 'body'}: {first['msg']}")
+        raise CommandError(f"{address} answered, but not as Semel does: {cause}.\n{_FINDING_A_SERVICE}") from None
 
 
 def _whole_answer(client: httpx.Client, request: httpx.Request, deadline: float) -> httpx.Response:
-    """httpx times each read alone, so it would follow an endless body for ever."""
+    """httpx's timeout applies to each read, so an endless body needs a deadline for the whole answer."""
     body = bytearray()
     with closing(client.send(request, stream=True)) as answer:
         for chunk in answer.iter_bytes():
@@ -82,7 +66,3 @@ def _whole_answer(client: httpx.Client, request: httpx.Request, deadline: float)
             if time.monotonic() > deadline or len(body) > MAX_ANSWER_BYTES:
                 raise httpx.ReadTimeout("its body does not end")
     return httpx.Response(answer.status_code, content=bytes(body))
-
-
-def _not_semel(address: str, cause: str) -> CommandError:
-    return CommandError(f"{address} answered, but not as Semel does: {cause}.\n{_FINDING_A_SERVICE}")

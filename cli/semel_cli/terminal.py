@@ -34,20 +34,20 @@ class CommandError(SemelError):
 
 
 def show(output: Format, fields: object, text: str) -> None:
-    """Print a command's result. The JSON is ASCII, so it is inert too."""
+    """Print a command's result. `fields` may hold API answers. The JSON is ASCII, so it is safe for a terminal."""
     import json
 
-    print(json.dumps(fields) if output == "json" else text)
+    print(json.dumps(fields, default=lambda answer: answer.as_json()) if output == "json" else text)
 
 
 def hint(line: str) -> None:
-    """On standard error, so that a table can be piped."""
+    """Print advice on standard error, so that a table can be piped."""
     sys.stdout.flush()
     print(line, file=sys.stderr)
 
 
 def table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
-    """Columns as kubectl has them: one line a row, so that grep and awk work, and every cell inert."""
+    """A table like kubectl's, with one line for each row so that grep and awk work. Control characters are escaped."""
     from rich.cells import cell_len
 
     lines = [

@@ -4,18 +4,18 @@ import base64
 import codecs
 import json
 import re
-from typing import Any
 
 import click
 import httpx
 
 from semel.limits import MAX_KEY_CHARACTERS
 from semel_cli.admin import key_output
-from semel_cli.admin.output import Json
+from semel_cli.admin.key_output import UnlistedRecord
 from semel_cli.admin.store import call_store
 from semel_cli.endpoints import find
 from semel_cli.terminal import CommandError, Format, Status, confirm, hint, show
 from semel_core import formatting
+from semel_core.api.answers.keys import Change, Record, Records, UnknownOutcomes
 from semel_core.api.problems import Problem
 from semel_core.store.recovery import HANDLE_PATTERN, MAX_PAGE_RECORDS
 from semel_gateway.rules import parse_key
@@ -25,7 +25,7 @@ class Keys:
     def __init__(self, policy: str | None, url: str, token: str | None, output: Format) -> None:
         self._endpoint = find("policy", policy, url, token)
         if policy is None and self._endpoint.named_by_token:
-            policy = ""  # which stands for the token's own
+            policy = ""  # An empty name means the policy that the token is for.
             self._endpoint = find("policy", policy, url, token)
         self._all_policies = policy is None
         self._output = output
@@ -38,22 +38,27 @@ class Keys:
     def get(self, typed: str) -> None:
         key = read_key(typed)
         found = self._look_up(key)
-        if found["records"] or self._output == "json":
+        if found.records or self._output == "json":
             show(self._output, found, key_output.story(self._policy, key, found))
-        if not found["records"]:
+        if not found.records:
             raise CommandError(key_output.no_record(self._policy, key), Status.NOT_FOUND)
 
     def unknown(self, limit: int) -> None:
         path = "/v1/keys/unknown" if self._all_policies else "/keys/unknown"
-        records: list[Json] = []
+        records: list[Record] = []
         after, complete = None, True
         while len(records) < limit:
             page = call_store(
-                self._endpoint, "GET", path, after=after, limit=min(limit - len(records), MAX_PAGE_RECORDS)
+                self._endpoint,
+                "GET",
+                path,
+                UnknownOutcomes,
+                after=after,
+                limit=min(limit - len(records), MAX_PAGE_RECORDS),
             )
-            records += page["records"]
-            complete &= page["complete"]
-            if not (after := page["next"]):
+            records += page.records
+            complete &= page.complete
+            if not (after := page.next):
                 break
         fields = {"records": records, "more": bool(after), "complete": complete}
         show(self._output, fields, key_output.unknown_table(records) if records else "No unknown outcomes.")
@@ -64,22 +69,22 @@ class Keys:
     def release(self, typed: str, handle: str | None, *, yes: bool) -> None:
         key = read_key(typed)
         record = self._choose(key, handle)
-        if record and record["source"] and not key_output.releasable(record):
+        if isinstance(record, Record) and not record.releasable:
             raise _unchanged("not unknown and not a failure of the app", record)
         if record:
             confirm(
                 f"Release {key_output.naming(key, record)}? If it did have its effect, a retry repeats it.", yes=yes
             )
-        self._settle("free", key, record["handle"] if record else handle, key_output.RELEASED)
+        self._settle("free", key, record.handle if record else handle, key_output.RELEASED)
 
     def resolve(
         self, typed: str, handle: str | None, status: int | None, content_type: str, body: bytes, *, yes: bool
     ) -> None:
         key = read_key(typed)
         record = self._choose(key, handle)
-        if record and record["source"] and record["state"] != "unknown":
+        if isinstance(record, Record) and record.state != "unknown":
             raise _unchanged("not unknown", record)
-        if record and record["source"] == "gateway" and status is None:
+        if isinstance(record, Record) and record.source == "gateway" and status is None:
             raise click.UsageError("give the --status that the app answered, or would have")
         status = status or httpx.codes.OK
         if body and content_type.partition(";")[0].strip().lower().endswith(("/json", "+json")):
@@ -90,39 +95,39 @@ class Keys:
             )
             confirm(f"Resolve {key_output.naming(key, record)} with {answer}? This cannot be changed.", yes=yes)
         fields = {"contentType": content_type, "body": base64.b64encode(body).decode(), "bodyEncoding": "base64"}
-        handle = record["handle"] if record else handle
+        handle = record.handle if record else handle
         self._settle("resolve", key, handle, key_output.RESOLVED, status=status, **fields)
 
-    def _look_up(self, key: str) -> Any:
-        return call_store(self._endpoint, "POST", "/keys/get", {"key": key})
+    def _look_up(self, key: str) -> Records:
+        return call_store(self._endpoint, "POST", "/keys/get", Records, {"key": key})
 
-    def _choose(self, key: str, handle: str | None) -> Json | None:
+    def _choose(self, key: str, handle: str | None) -> Record | UnlistedRecord | None:
         """The record to settle. None if no record has the handle: the store then knows whether this is a repeat."""
         if handle is not None and not re.fullmatch(HANDLE_PATTERN, handle):
             raise click.UsageError("a handle is 12 hexadecimal digits, as `semel keys get` shows them")
         found = self._look_up(key)
-        records: list[Json] = [record for record in found["records"] if handle in (None, record["handle"])]
+        records = [record for record in found.records if handle in (None, record.handle)]
         if not records and handle is None:
             raise CommandError(key_output.no_record(self._policy, key), Status.NOT_FOUND)
         if len(records) > 1:
-            several = f"{found['total']} callers used this key: choose a record with --handle."
+            several = f"{found.total} callers used this key: choose a record with --handle."
             raise CommandError(f"{several}\n{key_output.record_table(records)}")
-        if not records and found["total"] > len(found["records"]):
-            return {"handle": handle, "source": None}  # it may be among those that were left out
+        if handle and not records and found.total > len(found.records):
+            return UnlistedRecord(handle)
         return records[0] if records else None
 
     def _settle(self, action: str, key: str, handle: str | None, done: str, **fields: object) -> None:
-        answer = call_store(self._endpoint, "POST", f"/keys/{action}", {"key": key, "handle": handle, **fields})
-        text = done if answer["changed"] else "This was done already. Nothing was changed."
-        show(self._output, {"policy": self._policy, "key": key, "handle": handle, **answer}, text)
+        answer = call_store(self._endpoint, "POST", f"/keys/{action}", Change, {"key": key, "handle": handle, **fields})
+        text = done if answer.changed else "This was done already. Nothing was changed."
+        show(self._output, {"policy": self._policy, "key": key, "handle": handle, **answer.as_json()}, text)
 
 
-def _unchanged(outcome: str, record: Json) -> CommandError:
+def _unchanged(outcome: str, record: Record) -> CommandError:
     return CommandError(f"this key's outcome is {outcome}, so nothing was changed. {key_output.verdict(record)}")
 
 
 def read_key(typed: str) -> str:
-    """As the gateway reads the header. What it would refuse may still be a once() key, so that is taken as it is."""
+    """Parse a key as the gateway parses the header. One that the gateway refuses may be a once() key, so it is kept."""
     key = typed.strip(" \t\r\n")
     try:
         return parse_key(key.encode(), "")
@@ -135,7 +140,7 @@ def read_key(typed: str) -> str:
 
 
 def _checked_json(body: bytes) -> bytes:
-    """Without the mark that some editors put first. A typing error would be replayed until the record expires."""
+    """Check the JSON, because a typing error would be replayed until the record expires. Drops a byte order mark."""
     body = body.removeprefix(codecs.BOM_UTF8)
     try:
         json.loads(body.decode())

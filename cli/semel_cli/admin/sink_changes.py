@@ -1,59 +1,71 @@
-"""The `semel sinks` commands that change a sink. The long ones go in turns of about a second."""
+"""The `semel sinks` commands that change a sink. The long ones make many calls of about a second each."""
 
 from collections.abc import Iterator, Sequence
+from typing import TypeVar
 
 from semel.limits import MAX_CALL_MESSAGES
-from semel_cli.admin.output import Json, counted
-from semel_cli.admin.sinks import Sink, backlog
+from semel_cli.admin.output import counted
+from semel_cli.admin.sinks import SinkEndpoint, backlog
 from semel_cli.remote import call
 from semel_cli.terminal import CommandError, Format, Status, confirm, hint, progress_bar, show
+from semel_core.api.answers.sinks import Purged, Redriven, SinkStatus, Skipped
 from semel_core.formatting import escape_unprintable
 
-
-def resume(sink: Sink, output: Format) -> None:
-    found = call(sink.endpoint, "POST", "/resume")
-    show(output, found, f"Resumed {sink.name}, with {counted(found['backlogMessages'], 'message')} to deliver.")
-    for cause in found["causes"]:
-        if cause["code"] in ("suspended", "secret-unusable"):
-            hint(f"A resume does not change this: {escape_unprintable(cause['detail'])}")
+Body = dict[str, object]
+Turn = TypeVar("Turn", Redriven, Purged)
 
 
-def skip(sink: Sink, ids: Sequence[str], output: Format, *, yes: bool) -> None:
+def resume(sink: SinkEndpoint, output: Format) -> None:
+    found = call(sink.endpoint, "POST", "/resume", SinkStatus)
+    show(output, found, f"Resumed {sink.name}, with {counted(found.backlog_messages, 'message')} to deliver.")
+    for cause in found.causes:
+        if cause.code in ("suspended", "secret-unusable"):
+            hint(f"A resume does not change this: {escape_unprintable(cause.detail)}")
+
+
+def skip(sink: SinkEndpoint, ids: Sequence[str], output: Format, *, yes: bool) -> None:
     """Without ids, every failing message."""
-    ids = ids or [one["messageId"] for one in backlog(sink, 0, None, failing=True)]
+    ids = ids or [one.message_id for one in backlog(sink, 0, None, failing=True)]
     if ids:
         what = counted(len(ids), "message")
         confirm(f"Set {what} of {sink.name} aside, and let later ones with the same ordering key go first?", yes=yes)
-    result: dict[str, list[str]] = {"skipped": [], "wereInFlight": [], "notFound": []}
+    result = Skipped(skipped=[], were_in_flight=[], not_found=[], bookmark=None)
     with progress_bar(len(ids)) as update:
         for left in _in_calls(ids):
-            bookmark = ""
+            bookmark: str | None = ""
             while left:
-                turn = call(sink.endpoint, "POST", "/messages/skip", {"messageIds": left, "bookmark": bookmark})
-                for field, found in result.items():
-                    found += turn[field]
-                settled = {*turn["skipped"], *turn["notFound"]}
-                left, bookmark = [id for id in left if id not in settled], turn["bookmark"]
-                update(len(result["skipped"]) + len(result["notFound"]), "Skipping")
-    show(output, result, f"Moved {counted(len(result['skipped']), 'message')} to the dead letters.")
-    for id in result["wereInFlight"]:
+                turn = call(
+                    sink.endpoint, "POST", "/messages/skip", Skipped, {"messageIds": left, "bookmark": bookmark}
+                )
+                result.skipped += turn.skipped
+                result.were_in_flight += turn.were_in_flight
+                result.not_found += turn.not_found
+                settled = {*turn.skipped, *turn.not_found}
+                left, bookmark = [id for id in left if id not in settled], turn.bookmark
+                update(len(result.skipped) + len(result.not_found), "Skipping")
+    show(
+        output,
+        result.model_dump(by_alias=True, exclude={"bookmark"}),
+        f"Moved {counted(len(result.skipped), 'message')} to the dead letters.",
+    )
+    for id in result.were_in_flight:
         hint(f"{id} was in flight, and may have reached the receiver.")
-    if call(sink.endpoint, "GET", "")["state"] == "Stopped":
+    if call(sink.endpoint, "GET", "", SinkStatus).state == "Stopped":
         hint(f"The sink is still stopped. Next: semel sinks resume {sink.name}")
-    if missing := result["notFound"]:
+    if missing := result.not_found:
         cause = "delivered or purged, or never published"
         raise CommandError(f"not in {sink.name} ({cause}): {' '.join(missing)}", Status.NOT_FOUND)
 
 
-def redrive(sink: Sink, ids: Sequence[str], output: Format, *, yes: bool) -> None:
+def redrive(sink: SinkEndpoint, ids: Sequence[str], output: Format, *, yes: bool) -> None:
     """Without ids, every dead letter."""
-    total, done, refused = len(ids) or call(sink.endpoint, "GET", "")["deadLetters"], 0, 0
+    total, done, refused = len(ids) or call(sink.endpoint, "GET", "", SinkStatus).dead_letters, 0, 0
     if total and not ids:
         confirm(f"Deliver {counted(total, 'dead letter')} of {sink.name} again?", yes=yes)
     with progress_bar(total) as update:
         for body in _bodies(ids) if total else []:
-            for turn in _turns(sink, "/dead-letters/redrive", body, ""):
-                done, refused = done + turn["redriven"], refused + turn.get("newerFormat", 0)
+            for turn in _turns(sink, "/dead-letters/redrive", Redriven, body, ""):
+                done, refused = done + turn.redriven, refused + (turn.newer_format or 0)
                 update(done, "Redriving")
     show(output, {"redriven": done}, f"Queued {counted(done, 'dead letter')} again.")
     if refused:
@@ -63,11 +75,11 @@ def redrive(sink: Sink, ids: Sequence[str], output: Format, *, yes: bool) -> Non
     _require_all(sink, ids, done)
 
 
-def purge(sink: Sink, ids: Sequence[str], output: Format, *, everything: bool, yes: bool) -> None:
+def purge(sink: SinkEndpoint, ids: Sequence[str], output: Format, *, everything: bool, yes: bool) -> None:
     bodies = [body | {"scope": "everything" if everything else "dead-letters"} for body in _bodies(ids)]
-    # Their bookmarks keep the purge from what is accepted while the question is open.
-    plans = [call(sink.endpoint, "POST", "/purge", body | {"dryRun": True}) for body in bodies]
-    total, exists, done = sum(plan["left"] for plan in plans), plans[0]["sinkExists"], 0
+    # The dry runs' bookmarks protect messages that are accepted while the user is being asked.
+    plans = [call(sink.endpoint, "POST", "/purge", Purged, body | {"dryRun": True}) for body in bodies]
+    total, exists, done = sum(plan.left for plan in plans), plans[0].sink_exists, 0
     noun, forgets = "message" if everything else "dead letter", everything and not exists
     if forgets:
         what = f"its {counted(total, noun)} and the ids that it remembers"
@@ -77,8 +89,8 @@ def purge(sink: Sink, ids: Sequence[str], output: Format, *, everything: bool, y
         confirm(f"Discard {counted(total, noun)} of {sink.name}{extent} for good?", yes=yes)
     with progress_bar(total) as update:
         for body, plan in zip(bodies, plans, strict=True):
-            for turn in _turns(sink, "/purge", body, plan["bookmark"]) if total or forgets else []:
-                done += turn["purged"]
+            for turn in _turns(sink, "/purge", Purged, body, plan.bookmark) if total or forgets else []:
+                done += turn.purged
                 update(done, "Purging")
     show(output, {"purged": done, "sinkExists": exists}, f"Discarded {counted(done, noun)}.")
     if not (exists or total):
@@ -90,18 +102,18 @@ def _in_calls(ids: Sequence[str]) -> list[Sequence[str]]:
     return [ids[start : start + MAX_CALL_MESSAGES] for start in range(0, len(ids), MAX_CALL_MESSAGES)]
 
 
-def _bodies(ids: Sequence[str]) -> list[Json]:
+def _bodies(ids: Sequence[str]) -> list[Body]:
     return [{"messageIds": some} for some in _in_calls(ids)] or [{}]
 
 
-def _turns(sink: Sink, path: str, body: Json, bookmark: str | None) -> Iterator[Json]:
+def _turns(sink: SinkEndpoint, path: str, expected: type[Turn], body: Body, bookmark: str | None) -> Iterator[Turn]:
     while bookmark is not None:
-        turn = call(sink.endpoint, "POST", path, body | {"bookmark": bookmark})
+        turn = call(sink.endpoint, "POST", path, expected, body | {"bookmark": bookmark})
         yield turn
-        bookmark = turn.get("bookmark")
+        bookmark = turn.bookmark
 
 
-def _require_all(sink: Sink, ids: Sequence[str], done: int) -> None:
+def _require_all(sink: SinkEndpoint, ids: Sequence[str], done: int) -> None:
     if done < len(ids):
         cause = f"{counted(len(ids) - done, 'id')} named no dead letter"
         raise CommandError(f"{cause}. To see where a message is: semel sinks messages {sink.name} ID", Status.NOT_FOUND)

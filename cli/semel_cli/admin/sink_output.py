@@ -1,11 +1,11 @@
-"""Sinks and messages as text for a terminal. No I/O. The arguments are the API's answers."""
+"""Sinks and messages as text for a terminal. No I/O."""
 
 import base64
 from collections.abc import Iterable, Sequence
-from datetime import datetime
 
-from semel_cli.admin.output import Json, counted, to_the_second
+from semel_cli.admin.output import counted, to_the_second
 from semel_cli.terminal import table
+from semel_core.api.answers.sinks import DeadLetter, Message, NamedSinkStatus, SinkStatus, WholeMessage
 from semel_core.formatting import duration, escape_unprintable, size
 
 CELL_CHARACTERS = 40  # of a payload in a table
@@ -22,70 +22,70 @@ _ADVICE = {
 }
 
 
-def sinks_table(sinks: Sequence[Json]) -> str:
+def sinks_table(sinks: Sequence[NamedSinkStatus]) -> str:
     rows = (
         (
-            f"{one['namespace']}/{one['name']}",
-            one["state"],
-            one["backlogMessages"],
-            duration(one["lagSeconds"]),
-            one["failingMessages"],
-            one["deadLetters"],
-            ",".join(cause["code"] for cause in one["causes"]),
+            one.resource,
+            one.state,
+            one.backlog_messages,
+            duration(one.lag_seconds),
+            one.failing_messages,
+            one.dead_letters,
+            ",".join(cause.code for cause in one.causes),
         )
         for one in sinks
     )
     return table(("SINK", "STATE", "BACKLOG", "LAG", "FAILING", "DEAD", "CAUSES"), rows)
 
 
-def messages_table(messages: Sequence[Json]) -> str:
+def messages_table(messages: Sequence[Message]) -> str:
     rows = (
         (
-            one["messageId"],
-            one["sequence"],
-            one["publishedAt"] and duration(one["ageSeconds"]),
+            one.message_id,
+            one.sequence,
+            None if one.age_seconds is None else duration(one.age_seconds),
             _doing(one),
-            len(one["attempts"]),
-            _cut(one["payloadStart"], CELL_CHARACTERS),
-            one["error"],
+            len(one.attempts),
+            _cut(one.payload_start, CELL_CHARACTERS),
+            one.error,
         )
         for one in messages
     )
     return table(("ID", "SEQUENCE", "AGE", "STATE", "ATTEMPTS", "PAYLOAD", "ERROR"), rows)
 
 
-def letters_table(letters: Iterable[Json]) -> str:
+def letters_table(letters: Iterable[DeadLetter]) -> str:
     rows = (
         (
-            one["messageId"],
-            one["sequence"],
-            one["publishedAt"] and to_the_second(one["publishedAt"]),
-            len(one["attempts"]),
+            one.message_id,
+            one.sequence,
+            to_the_second(one.published_at) if one.published_at else None,
+            len(one.attempts),
             _cut(_payload(one), CELL_CHARACTERS),
-            one["error"],
+            one.error,
         )
         for one in letters
     )
     return table(("ID", "SEQUENCE", "PUBLISHED", "ATTEMPTS", "PAYLOAD", "ERROR"), rows)
 
 
-def status(sink: str, found: Json, failing: Json | None) -> str:
+def status(sink: str, found: SinkStatus, failing: Message | None) -> str:
     """`failing` is the oldest failing message."""
-    backlog = counted(found["backlogMessages"], "message")
-    if found["backlogMessages"]:
-        backlog += f", {found['inFlight']:,} in flight, the oldest {duration(found['lagSeconds'])} old"
+    backlog = counted(found.backlog_messages, "message")
+    if found.backlog_messages:
+        backlog += f", {found.in_flight:,} in flight, the oldest {duration(found.lag_seconds)} old"
     facts = _fields(
         ("Sink", sink),
-        ("State", found["state"]),
+        ("State", found.state),
         ("Backlog", backlog),
-        ("Dead letters", f"{found['deadLetters']:,}"),
-        ("Stored", size(found["backlogBytes"])),
-        ("Held until", found["heldUntil"] and to_the_second(found["heldUntil"])),
+        ("Dead letters", f"{found.dead_letters:,}"),
+        ("Stored", size(found.backlog_bytes)),
+        ("Held until", to_the_second(found.held_until) if found.held_until else None),
     )
     sections = [
         "\n".join(facts),
-        _section("Diagnosis", [cause["detail"] for cause in found["causes"]] or ["Nothing holds this sink back."]),
-        _section("Oldest failing message", _summary(failing, failing["payloadStart"], LINE_CHARACTERS))
+        _section("Diagnosis", [cause.detail for cause in found.causes] or ["Nothing holds this sink back."]),
+        _section("Oldest failing message", _summary(failing, failing.payload_start, LINE_CHARACTERS))
         if failing
         else "",
         _section("Next", _advice(sink, found, failing)),
@@ -93,63 +93,62 @@ def status(sink: str, found: Json, failing: Json | None) -> str:
     return "\n\n".join(filter(None, sections))
 
 
-def message(sink: str, found: Json) -> str:
-    id = found["messageId"]
-    attempts = table(
-        ("AT", "STATUS", "ERROR"), ((to_the_second(a["at"]), a["status"], a["error"]) for a in found["attempts"])
-    )
-    if found["state"] == "dead":
+def message(sink: str, found: WholeMessage) -> str:
+    id = found.message_id
+    attempts = table(("AT", "STATUS", "ERROR"), ((to_the_second(a.at), a.status, a.error) for a in found.attempts))
+    if found.state == "dead":
         advice = [
             f"To deliver it again: semel sinks redrive {sink} {id}",
             f"To discard it: semel sinks purge {sink} --id {id}",
         ]
-    elif found["behind"]:
-        advice = [f"To see the one ahead: semel sinks messages {sink} {found['behind']}"]
+    elif found.behind:
+        advice = [f"To see the one ahead: semel sinks messages {sink} {found.behind}"]
     else:
         advice = [f"To set it aside: semel sinks skip {sink} {id}"]
     sections = [
         "\n".join(_summary(found, _payload(found), PAYLOAD_CHARACTERS)),
-        _section("Attempts", attempts.splitlines() if found["attempts"] else []),
+        _section("Attempts", attempts.splitlines() if found.attempts else []),
         _section("Next", advice),
     ]
     return "\n\n".join(filter(None, sections))
 
 
-def _advice(sink: str, found: Json, failing: Json | None) -> list[str]:
-    codes = [cause["code"] for cause in found["causes"]]
+def _advice(sink: str, found: SinkStatus, failing: Message | None) -> list[str]:
+    codes = [cause.code for cause in found.causes]
     lines = [_ADVICE[code].format(sink=sink) for code in codes if code in _ADVICE]
     if "stopped" in codes or (failing and not {"held", "receiver-down"} & set(codes)):
         lines.append(f"{'If the receiver is fixed' if failing else 'To go on'}: semel sinks resume {sink}")
     if failing:
-        lines.append(f"If the message is at fault: semel sinks skip {sink} {failing['messageId']}")
-    if found["failingMessages"] > 1:
+        lines.append(f"If the message is at fault: semel sinks skip {sink} {failing.message_id}")
+    if found.failing_messages > 1:
         lines.append(f"To see all that fail: semel sinks messages {sink} --failing")
-    if found["deadLetters"]:
+    if found.dead_letters:
         lines.append(f"To see the dead letters: semel sinks dead-letters {sink}")
     return lines
 
 
-def _summary(found: Json, payload: str, characters: int) -> list[str]:
-    encoding = found.get("headers", {}).get("content-encoding")
-    kind = ", ".join(filter(None, (size(found["payloadBytes"] or 0), found["contentType"], encoding)))
+def _summary(found: Message, payload: str, characters: int) -> list[str]:
+    age = found.age_seconds
+    encoding = found.headers.get("content-encoding")
+    kind = ", ".join(filter(None, (size(found.payload_bytes or 0), found.content_type, encoding)))
     return _fields(
-        ("Id", found["messageId"]),
-        ("Published", found["publishedAt"] and f"{duration(found['ageSeconds'])} ago, as sequence {found['sequence']}"),
-        ("State", _doing(found) + ", and others wait behind it" * found["blocksOthers"]),
-        ("Error", found["error"]),
-        ("Answer", _cut(found["response"], characters)),
-        ("Payload", None if found["payloadBytes"] is None else f"({kind}) {_cut(payload, characters)}"),
+        ("Id", found.message_id),
+        ("Published", None if age is None else f"{duration(age)} ago, as sequence {found.sequence}"),
+        ("State", _doing(found) + ", and others wait behind it" * found.blocks_others),
+        ("Error", found.error),
+        ("Answer", _cut(found.response, characters)),
+        ("Payload", None if found.payload_bytes is None else f"({kind}) {_cut(payload, characters)}"),
     )
 
 
-def _doing(found: Json) -> str:
-    if found["behind"]:
-        return f"behind {found['behind']}"
-    if not (found["nextAttemptAt"] and found["publishedAt"]):
-        return str(found["state"])
-    # By the store's clock, which this machine's may differ from.
-    since_published = datetime.fromisoformat(found["nextAttemptAt"]) - datetime.fromisoformat(found["publishedAt"])
-    wait = since_published.total_seconds() - found["ageSeconds"]
+def _doing(found: Message) -> str:
+    if found.behind:
+        return f"behind {found.behind}"
+    if not (found.next_attempt_at and found.published_at) or found.age_seconds is None:
+        return found.state
+    # Only the store's times are used, because this machine's clock may differ from its clock.
+    since_published = found.next_attempt_at - found.published_at
+    wait = since_published.total_seconds() - found.age_seconds
     return f"next attempt in {duration(wait)}" if wait >= 1 else "due"
 
 
@@ -162,8 +161,8 @@ def _section(title: str, lines: Sequence[str]) -> str:
     return "\n  ".join([title, *map(escape_unprintable, lines)]) if lines else ""
 
 
-def _payload(found: Json) -> str:
-    return base64.b64decode(found["payloadBase64"] or "").decode(errors="replace")
+def _payload(found: WholeMessage | DeadLetter) -> str:
+    return base64.b64decode(found.payload_base64 or "").decode(errors="replace")
 
 
 def _cut(text: str, characters: int) -> str:

@@ -120,6 +120,7 @@ class Router:
 
     def _fastapi_route(self, route: Route, options: dict[str, Any]) -> Callable[[Endpoint], Endpoint]:
         admit, bodies, max_body_bytes = self._admit, self._bodies, self._max_body_bytes
+        responses = {"default": self._problem, **options.pop("responses", {})}
 
         # A dependency would be too late: FastAPI reads a body, of any size, before it solves the dependencies.
         class AuthorisedRoute(APIRoute):
@@ -140,7 +141,8 @@ class Router:
                 methods=[route.method],
                 route_class_override=AuthorisedRoute,
                 dependencies=[Depends(HTTPBearer(auto_error=False))],  # This only adds the scheme to OpenAPI.
-                **options | {"responses": {"default": self._problem, **options.get("responses", {})}},
+                responses=responses,
+                **options,
             )
             return endpoint
 
