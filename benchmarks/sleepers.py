@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from redis import Redis
 
 from semel_core.store.client import StoreClient
-from semel_sink.delivery.retry import FORMAT, Attempt, Progress, encode_progress
+from semel_sink.delivery.retry import FORMAT, Progress, StoredAttempt, encode_progress
 from semel_store.sink_keys import sink_key
 from tests.store.queue import DAY_MS, Queue, row, undelivered
 from tests.support.processes import redis_server, semel_service, wait_until
@@ -40,7 +40,7 @@ async def put_to_sleep(store_url, count):
         await queue.publish(*(row(number, bytes(256), remember=False) for number in range(start, start + STEP)))
         leased = await queue.settle_and_lease(STEP)
         now, error = leased.clock.now, "the receiver answered 500"
-        progress = Progress(FORMAT, 0, attempts=1, failed_at=now, history=[Attempt(now, 500, error)], error=error)
+        progress = Progress(FORMAT, 0, attempts=1, failed_at=now, history=[StoredAttempt(now, 500, error)], error=error)
         account = encode_progress(progress)
         await queue.settle_and_lease(
             undelivered=[undelivered(one, due=now + DAY_MS, progress=account) for one in leased.leases]

@@ -3,7 +3,7 @@
 from datetime import UTC, datetime
 
 from semel_core.store.queues import Row
-from semel_sink.delivery.retry import Attempt, Progress, decode_progress, encode_progress
+from semel_sink.delivery.retry import Progress, StoredAttempt, decode_progress, encode_progress
 from semel_sink.messages import Envelope, Submission, encode_envelope, make_row, open_envelope
 
 ENVELOPE = b"\x93\xc4\x02\x00\xff\xc4\x08text/csv\xc4\x05trace"
@@ -33,7 +33,7 @@ def test_an_envelope_with_an_encoding():
 
 
 def test_progress():
-    progress = Progress(1, 2, 3, 4, 5, 6, 7, 8, 0.5, [Attempt(9, 500, "no")], b"body", "why")
+    progress = Progress(1, 2, 3, 4, 5, 6, 7, 8, 0.5, [StoredAttempt(9, 500, "no")], b"body", "why")
     assert encode_progress(progress) == PROGRESS
     assert decode_progress(PROGRESS) == progress
 

@@ -276,9 +276,9 @@ async def test_dead_letters_stay_duplicates_and_are_redriven_under_new_sequences
     def redrive(*names, through=0):
         return queue.client.call(queues.Redrive(queue.sink, [digest(name) for name in names], through))
 
-    assert await redrive(5, 5, "unknown") == queues.Redriven(1, 3, 0)
-    assert await redrive() == queues.Redriven(4, 4, 7)
-    assert await redrive(through=7) == queues.Redriven(1, 1, 0)
+    assert await redrive(5, 5, "unknown") == queues.RedriveStep(1, 3, 0)
+    assert await redrive() == queues.RedriveStep(4, 4, 7)
+    assert await redrive(through=7) == queues.RedriveStep(1, 1, 0)
     status = await queue.status()
     assert (status.backlog_messages, status.dead_letters, status.acknowledged_through) == (6, 0, 6)
 

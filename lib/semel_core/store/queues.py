@@ -223,7 +223,7 @@ class Resume(QueueOperation[Done]):
     asked_at: Count = 0  # It stays the same if the operation is repeated. 0 means now.
 
 
-class DeadLetter(Fields):
+class StoredDeadLetter(Fields):
     id: bytes
     sequence: int
     published_at: int  # It is 0 if the message is in a newer format.
@@ -232,7 +232,7 @@ class DeadLetter(Fields):
 
 
 class DeadLetterPage(Result):
-    letters: list[DeadLetter]
+    letters: list[StoredDeadLetter]
     more: bool
 
 
@@ -241,7 +241,7 @@ class ListDeadLetters(QueueOperation[DeadLetterPage]):
     limit: Annotated[int, Meta(ge=1, le=MAX_SCRIPT_ROWS)]
 
 
-class Redriven(Result):
+class RedriveStep(Result, tag="Redriven"):
     count: int
     looked_at: int  # This many of the named ids were looked at.
     through_sequence: int  # Pass this to get the next page. It is 0 when there is none.
@@ -249,7 +249,7 @@ class Redriven(Result):
     after_sequence: int = 0  # Pass this too, so that the next page starts after the refused dead letters.
 
 
-class Redrive(QueueOperation[Redriven]):
+class Redrive(QueueOperation[RedriveStep]):
     """Queue dead letters again: those named, or else a page of those up to a sequence (0 for all there are)."""
 
     ids: Annotated[list[Digest], Rows]
@@ -267,7 +267,7 @@ class MessageState(IntEnum):
     DEAD = 5
 
 
-class StoredMessage(DeadLetter):
+class StoredMessage(StoredDeadLetter):
     place: MessageState
     due: int  # This is when the retry is due, if the message is asleep.
     behind: bytes  # This is the id of the message that it waits behind, or empty.
@@ -299,12 +299,12 @@ class Skipping(IntEnum):
     NOT_FOUND = 3
 
 
-class Skipped(Result):
+class SkipStep(Result, tag="Skipped"):
     outcomes: list[Skipping]
     cursors: tuple[int, int]
 
 
-class Skip(QueueOperation[Skipped]):
+class Skip(QueueOperation[SkipStep]):
     """One step of setting messages aside as dead letters. Repeat it with the cursors and the ids still SEARCHING."""
 
     ids: Annotated[list[Digest], Rows]
@@ -322,12 +322,12 @@ class PlanPurge(QueueOperation[PurgePlan]):
     ids: Annotated[list[Digest], Rows]  # These name dead letters. An empty list means all of them.
 
 
-class Purged(Result):
+class PurgeStep(Result, tag="Purged"):
     count: int
     left: int
 
 
-class Purge(QueueOperation[Purged]):
+class Purge(QueueOperation[PurgeStep]):
     """One step of discarding what was planned."""
 
     backlog_too: bool
@@ -357,6 +357,6 @@ AnyQueueOperation = (
     | ListMessages | FindMessage | Skip | PlanPurge | Purge | Forget
 )  # fmt: skip
 AnyQueueResult = (
-    Published | Leased | SleeperPage | Done | Backlogs | QueueStatus | DeadLetterPage | Redriven
-    | MessagePage | Skipped | PurgePlan | Purged | Forgotten
+    Published | Leased | SleeperPage | Done | Backlogs | QueueStatus | DeadLetterPage | RedriveStep
+    | MessagePage | SkipStep | PurgePlan | PurgeStep | Forgotten
 )  # fmt: skip

@@ -55,7 +55,7 @@ def sink_status(queue: queues.QueueStatus, sink: Circumstances) -> SinkStatus:
     )
 
 
-def dead_letter(letter: queues.DeadLetter) -> DeadLetter:
+def dead_letter(letter: queues.StoredDeadLetter) -> DeadLetter:
     envelope, progress = _envelope(letter), _progress(letter.progress)
     return DeadLetter(
         **_common(letter, envelope, progress),
@@ -84,7 +84,7 @@ def whole_message(stored: queues.StoredMessage, now: int) -> WholeMessage:
     return WholeMessage(**vars(message(stored, now)), payload_base64=_base64(_envelope(stored)))
 
 
-def _common(stored: queues.DeadLetter, envelope: Envelope | None, progress: Progress) -> dict[str, Any]:
+def _common(stored: queues.StoredDeadLetter, envelope: Envelope | None, progress: Progress) -> dict[str, Any]:
     envelope = envelope or Envelope(b"")
     return {
         "message_id": format_id(stored.id),
@@ -99,7 +99,7 @@ def _common(stored: queues.DeadLetter, envelope: Envelope | None, progress: Prog
     }
 
 
-def _envelope(stored: queues.DeadLetter) -> Envelope | None:
+def _envelope(stored: queues.StoredDeadLetter) -> Envelope | None:
     try:
         return open_envelope(stored.envelope)
     except NewerFormat:

@@ -22,7 +22,7 @@ MAX_HISTORY = 20  # Replay retries for ever, so the history keeps only this many
 MAX_ERROR_CHARACTERS = 300
 
 
-class Attempt(msgspec.Struct, array_like=True):
+class StoredAttempt(msgspec.Struct, array_like=True):
     at: int
     status: int
     error: str
@@ -44,7 +44,7 @@ class Progress(msgspec.Struct, omit_defaults=True):
     failed_at: int = 0
     paused_ms: int = 0  # The sink had been paused for this long in total at the last failure.
     jitter: float = 0.0  # It is drawn from -1 to 1 at each failure.
-    history: list[Attempt] = []
+    history: list[StoredAttempt] = []
     response: bytes = b""  # This is the start of the last attempt's response body.
     error: str = ""
     redrive: int = 0  # This is when a person last asked for another try. Each attempt sends it as Idempotency-Redrive.
@@ -116,7 +116,7 @@ def attempt_seconds(progress: Progress, retry: Retry) -> float:
 
 
 def record_failure(progress: Progress, answer: AttemptResult, clock: Clock, jitter: float) -> Progress:
-    attempt = Attempt(progress.failed_at, answer.status, answer.error[:MAX_ERROR_CHARACTERS])
+    attempt = StoredAttempt(progress.failed_at, answer.status, answer.error[:MAX_ERROR_CHARACTERS])
     return replace(
         progress,
         attempts=progress.attempts + (answer.meaning is not Meaning.STILL_RUNNING),

@@ -81,10 +81,10 @@ async def resume(backend: Backend, op: queues.Resume) -> queues.Done:
 async def list_dead_letters(backend: Backend, op: queues.ListDeadLetters) -> queues.DeadLetterPage:
     args = [op.after_sequence, op.limit, MAX_SCRIPT_BYTES]
     letters, more = await backend.run(LIST_DEAD_LETTERS, queue_keys(op.resource), args)
-    return queues.DeadLetterPage([queues.DeadLetter(*letter) for letter in letters], bool(more))
+    return queues.DeadLetterPage([queues.StoredDeadLetter(*letter) for letter in letters], bool(more))
 
 
-async def redrive(backend: Backend, op: queues.Redrive) -> queues.Redriven:
+async def redrive(backend: Backend, op: queues.Redrive) -> queues.RedriveStep:
     args: list[Argument] = [op.after_sequence, op.through_sequence, MAX_SCRIPT_ROWS, MAX_SCRIPT_BYTES]
     args += op.progress, *op.ids
-    return queues.Redriven(*await backend.run(REDRIVE, queue_keys(op.resource), args))
+    return queues.RedriveStep(*await backend.run(REDRIVE, queue_keys(op.resource), args))

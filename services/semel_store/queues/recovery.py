@@ -35,19 +35,19 @@ async def _page(backend: Backend, sink: str, args: list[Argument]) -> queues.Mes
     return queues.MessagePage(now, messages, bool(more))
 
 
-async def skip(backend: Backend, op: queues.Skip) -> queues.Skipped:
+async def skip(backend: Backend, op: queues.Skip) -> queues.SkipStep:
     args: list[Argument] = [MAX_REMOVED_ROWS, MAX_SCRIPT_BYTES, op.progress, *op.cursors, *op.ids]
     outcomes, ready_end, successors_cursor = await backend.run(SKIP, queue_keys(op.resource), args)
-    return queues.Skipped(list(map(Skipping, outcomes)), (ready_end, int(successors_cursor)))
+    return queues.SkipStep(list(map(Skipping, outcomes)), (ready_end, int(successors_cursor)))
 
 
 async def plan_purge(backend: Backend, op: queues.PlanPurge) -> queues.PurgePlan:
     return queues.PurgePlan(*await backend.run(PLAN_PURGE, queue_keys(op.resource), [int(op.backlog_too), *op.ids]))
 
 
-async def purge(backend: Backend, op: queues.Purge) -> queues.Purged:
+async def purge(backend: Backend, op: queues.Purge) -> queues.PurgeStep:
     args: list[Argument] = [MAX_REMOVED_ROWS, MAX_SCRIPT_BYTES, op.through_sequence, int(op.backlog_too), *op.ids]
-    return queues.Purged(*await backend.run(PURGE, queue_keys(op.resource), args))
+    return queues.PurgeStep(*await backend.run(PURGE, queue_keys(op.resource), args))
 
 
 async def forget(backend: Backend, op: queues.Forget) -> queues.Forgotten:
