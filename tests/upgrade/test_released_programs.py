@@ -1,4 +1,7 @@
-"""The released gateway, sink service, command line and Python client keep working beside a new store."""
+"""The released gateway, sink service, command line and Python client keep working beside a new store.
+
+The new command line also works against the released services.
+"""
 
 import base64
 import json
@@ -40,11 +43,19 @@ asyncio.run(main())
 
 each_version = pytest.mark.parametrize("version", [OLD, NEW], ids=str)
 each_pair = pytest.mark.parametrize(("version", "renderer"), [(OLD, OLD), (OLD, NEW), (NEW, OLD)], ids=str)
+each_command_line = pytest.mark.parametrize(
+    ("commands", "version", "store_version"), [(OLD, OLD, NEW), (OLD, NEW, NEW), (NEW, OLD, OLD)], ids=str
+)
 
 
 @pytest.fixture(scope="module")
 def new_store(deployment):
     return deployment.store(NEW)
+
+
+@pytest.fixture(scope="module")
+def stores(deployment, new_store):
+    return {OLD: deployment.store(OLD), NEW: new_store}
 
 
 @each_pair
@@ -94,12 +105,14 @@ def test_the_released_python_client(deployment, new_store, name, version):
     assert receiver.bodies == [b"one", b"two"]
 
 
-@each_version
-def test_the_released_key_commands(deployment, new_store, version):
-    def keys(*arguments):
-        return OLD.semel("keys", *arguments, env=deployment.variables(new_store))
+@each_command_line
+def test_the_key_commands(deployment, stores, commands, version, store_version):
+    store = stores[store_version]
 
-    gateway = deployment.gateway(version, new_store, deployment.render(NEW, policy()))
+    def keys(*arguments):
+        return commands.semel("keys", *arguments, env=deployment.variables(store))
+
+    gateway = deployment.gateway(version, store, deployment.render(NEW, policy()))
     to_release, to_resolve = random_key(), random_key()
     for key in to_release, to_resolve:
         deployment.app.next_reply[key] = Reply(None)
@@ -116,16 +129,17 @@ def test_the_released_key_commands(deployment, new_store, version):
     assert record["handle"] in keys("get", "payments", to_release)
 
 
-@each_version
-def test_the_released_sink_commands(deployment, new_store, name, tmp_path, version):
+@each_command_line
+def test_the_sink_commands(deployment, stores, name, tmp_path, commands, version, store_version):
+    store = stores[store_version]
     receiver = deployment.enter_context(Receiver(500))
     retry = {"initialDelay": "1h", "maximumDelay": "1h", "requestTimeout": "24h"}
     config = deployment.render(NEW, http_sink(name, url=receiver.url, retry=retry))
-    service = deployment.sink_service(version, new_store, config)
+    service = deployment.sink_service(version, store, config)
     sink = Sink(deployment, service, name)
 
     def semel(*arguments):
-        return OLD.semel(*arguments, env=deployment.variables(new_store, service))
+        return commands.semel(*arguments, env=deployment.variables(store, service))
 
     rows = tmp_path / "rows.jsonl"
     rows.write_text("".join(json.dumps({"payload": payload}) + "\n" for payload in ("purged", "redriven", "resumed")))
