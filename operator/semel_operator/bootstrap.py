@@ -9,13 +9,12 @@ from datetime import UTC, datetime
 
 from semel.errors import SemelError
 from semel_core.api.tokens import parse_root_keys
-from semel_operator import names
+from semel_operator import names, objects
 from semel_operator.injector import certificates
 from semel_operator.injector.certificates import BUNDLE_FIELD, CERTIFICATE_FIELD
 from semel_operator.kube import Kube
-from semel_operator.reconcile import objects
+from semel_operator.objects import Json, Kind, Stored
 from semel_operator.reconcile.desired import DesiredObject, encoded
-from semel_operator.reconcile.objects import Json, Kind, Stored
 from semel_operator.reconcile.writer import NameTaken, write
 
 RANDOM_BYTES = 32

@@ -10,7 +10,7 @@ from kubernetes import client, config
 
 from semel.errors import SemelError
 from semel_operator import metrics
-from semel_operator.reconcile.objects import Json, Kind
+from semel_operator.objects import Json, Kind
 
 REQUEST_SECONDS = 30  # This is long enough for a page of a list from a busy API server.
 # This bounds how many whole objects are in memory before they are cut down to what the operator needs.

@@ -13,9 +13,9 @@ from semel_core.server import serve_admin
 from semel_operator.bootstrap import Bootstrap
 from semel_operator.job_loops import next_backoff, record_failure, repeat
 from semel_operator.kube import Kube, log_in
+from semel_operator.objects import Json
 from semel_operator.reconcile.cluster_cache import ClusterCache
 from semel_operator.reconcile.config_rollout import READ_SECONDS, Fleet
-from semel_operator.reconcile.objects import Json
 from semel_operator.reconcile.reconciler import Installation, Reconciler
 from semel_operator.reconcile.status_reporter import SinkStatuses, StatusReporter
 from semel_operator.reconcile.watch import watch

@@ -42,7 +42,7 @@ async def run(
     store = StoreClient(store_url, lambda: token.value)
     upstream = _upstream_pool(upstream_url, upstream_host)
     metrics = Metrics(config)
-    metrics.config_rejected.set_function(lambda: folder.describe()["error"] is not None)
+    metrics.config_rejected.set_function(lambda: folder.error is not None)
     claims = Claims(store, metrics)
     verifier = None
     if config.static.scope.jwt:

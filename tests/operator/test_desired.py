@@ -4,8 +4,9 @@ from dataclasses import replace
 import pytest
 
 from semel_core.config.sinks import SinkFolder
-from semel_operator.reconcile import desired, objects
-from semel_operator.reconcile.objects import Resource, Stored
+from semel_operator import objects
+from semel_operator.objects import Resource, Stored
+from semel_operator.reconcile import desired
 from semel_operator.reconcile.writer import NameTaken, changes
 from tests.sink.service import Service, Sink
 from tests.support.processes import wait_until

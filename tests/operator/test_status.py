@@ -3,8 +3,9 @@ from dataclasses import replace
 import pytest
 
 from semel_core.api.answers.sinks import SinkStatus
-from semel_operator.reconcile import desired, objects, status
-from semel_operator.reconcile.objects import Resource, Service
+from semel_operator import objects
+from semel_operator.objects import Resource, Service
+from semel_operator.reconcile import desired, status
 from semel_operator.reconcile.status import ObservedConfig
 from tests.operator.test_desired import plan, sink
 

@@ -65,7 +65,7 @@ async def one_in_each_place(queue):
 async def test_messages_say_where_they_are(queue):
     await one_in_each_place(queue)
     page = await listed(queue)
-    assert [(one.envelope, one.sequence, one.place, one.due, one.behind, one.blocks) for one in page.messages] == [
+    assert [(one.envelope, one.sequence, one.state, one.due, one.behind, one.blocks) for one in page.messages] == [
         (b"asleep", 2, MessageState.ASLEEP, FAR, b"", True),
         (b"leased", 3, MessageState.IN_FLIGHT, 0, b"", False),
         (b"ready", 4, MessageState.READY, 0, b"", False),
@@ -77,7 +77,7 @@ async def test_messages_say_where_they_are(queue):
     middle = await listed(queue, after=2, limit=2)
     assert (middle.messages, middle.more, page.more) == (page.messages[1:3], True, False)
     assert await find(queue, "behind") == page.messages[3]
-    assert (await find(queue, "dead")).place is MessageState.DEAD
+    assert (await find(queue, "dead")).state is MessageState.DEAD
     assert await find(queue, "unknown") is None
 
 
@@ -113,11 +113,11 @@ async def test_skipping_deep_in_a_long_backlog(queue):
     count = 9000
     await queue.publish(*(row(n, remember=False) for n in range(count)))
     await queue.publish(*(row(f"a{n}", ordering_key="a", remember=False) for n in range(1500)), row("b", b"b", "b"))
-    assert (await find(queue, "b")).place is MessageState.READY_OR_BEHIND
+    assert (await find(queue, "b")).state is MessageState.READY_OR_BEHIND
     skipped = [*range(0, count, 97), count - 1, "b", *(f"a{n}" for n in range(700, 1400)), "a1499", "a0"]
     assert set(await skip(queue, *skipped)) == {Skipping.SET_ASIDE}
     await queue.publish(row("a1500", ordering_key="a"))
-    kept = [one for one in (await listed(queue, after=count)).messages if one.place is MessageState.BEHIND]
+    kept = [one for one in (await listed(queue, after=count)).messages if one.state is MessageState.BEHIND]
     assert [one.behind for one in kept] == [digest("a1"), *(one.id for one in kept[:-1])]
     assert len(kept) == 1501 - 702 - 1
     first = await queue.settle_and_lease(0)

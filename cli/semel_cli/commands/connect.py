@@ -4,7 +4,7 @@ import sys
 
 import click
 
-from semel_cli.commands.options import flag
+from semel_cli.options import flag
 
 
 # Whatever follows the command's name is the command's own, with or without `--`.

@@ -4,7 +4,7 @@ from typing import IO, TYPE_CHECKING
 
 import click
 
-from semel_cli.commands.options import output_flag, store_token_flag, store_url_flag, yes_flag
+from semel_cli.options import output_flag, store_token_flag, store_url_flag, yes_flag
 from semel_cli.terminal import Format
 
 if TYPE_CHECKING:

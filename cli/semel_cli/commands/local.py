@@ -5,7 +5,8 @@ from pathlib import Path
 
 import click
 
-from semel_cli.commands.options import (
+from semel_cli.commands.serve import redis_disposable_flag, redis_maxmemory_flag, redis_maxmemory_policy_flag
+from semel_cli.options import (
     GATEWAY_PORT,
     LOOPBACK,
     PATH,
@@ -16,7 +17,6 @@ from semel_cli.commands.options import (
     log_level_flag,
     port_flag,
 )
-from semel_cli.commands.serve import redis_disposable_flag, redis_maxmemory_flag, redis_maxmemory_policy_flag
 from semel_cli.terminal import Status
 
 ADMIN_HELP = "Serve its /healthz, /readyz, /metrics and /configz here."

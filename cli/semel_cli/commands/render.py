@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from semel_cli.commands.options import PATH, files_flag, flag
+from semel_cli.options import PATH, files_flag, flag
 
 
 @click.command()

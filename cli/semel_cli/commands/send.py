@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from semel_cli.commands.options import PATH, flag, output_flag, sink_token_flag, sink_url_flag
+from semel_cli.options import PATH, flag, output_flag, sink_token_flag, sink_url_flag
 from semel_cli.terminal import Format
 
 ROW_SUFFIXES = (".jsonl", ".ndjson")

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from semel_cli.commands.options import (
+from semel_cli.options import (
     GATEWAY_PORT,
     PATH,
     SINK_PORT,

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 import click
 
 from semel.limits import MESSAGE_ID_PATTERN
-from semel_cli.commands.options import output_flag, sink_token_flag, sink_url_flag, yes_flag
+from semel_cli.options import output_flag, sink_token_flag, sink_url_flag, yes_flag
 from semel_cli.terminal import Format
 from semel_core.formatting import escape_unprintable
 

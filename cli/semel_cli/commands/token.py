@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from semel.errors import SemelError
-from semel_cli.commands.options import PATH, flag
+from semel_cli.options import PATH, flag
 
 
 @click.command()

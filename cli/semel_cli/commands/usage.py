@@ -2,7 +2,7 @@
 
 import click
 
-from semel_cli.commands.options import output_flag, sink_token_flag, sink_url_flag, store_token_flag, store_url_flag
+from semel_cli.options import output_flag, sink_token_flag, sink_url_flag, store_token_flag, store_url_flag
 from semel_cli.terminal import Format, show
 
 

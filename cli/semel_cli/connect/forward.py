@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Self
 
 from semel_cli.child_process import exiting_with_parent
-from semel_cli.commands.options import LOOPBACK
 from semel_cli.connect.kubectl import REQUEST_SECONDS, Kubectl
+from semel_cli.options import LOOPBACK
 from semel_cli.terminal import CommandError
 
 SERVICE_PORT = "http"

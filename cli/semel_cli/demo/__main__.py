@@ -5,7 +5,7 @@ import sys
 import click
 import httpx
 
-from semel_cli.commands.options import admin_port_flag, flag, host_flag, port_flag
+from semel_cli.options import admin_port_flag, flag, host_flag, port_flag
 
 SHOP_PORT = 8000
 AMOUNT = 42

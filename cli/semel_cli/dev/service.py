@@ -8,7 +8,7 @@ from contextlib import ExitStack, suppress
 from typing import Any, Self
 
 from semel.errors import SemelError
-from semel_cli.commands.options import LOOPBACK
+from semel_cli.options import LOOPBACK
 from semel_core.server import Listen
 
 POLL_SECONDS = 0.01

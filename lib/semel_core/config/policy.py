@@ -4,13 +4,11 @@ import asyncio
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
-import msgspec
 import structlog
 
 from semel.errors import SemelError
-from semel_core.config.configz import GatewayConfigz
+from semel_core.config.configz import AllSettings, GatewayConfigz
 from semel_core.config.files import ConfigFile
 from semel_core.config.format import DYNAMIC_FILE, STATIC_FILE
 from semel_core.config.loaded import PolicyConfig
@@ -53,8 +51,8 @@ class PolicyFolder:
                 log.info("config_loaded", policy=self.current.resource, generation=self.current.generation)
                 on_change(self.current)
 
-    def describe(self) -> dict[str, Any]:
-        answer = GatewayConfigz(
+    def describe(self) -> GatewayConfigz[AllSettings]:
+        return GatewayConfigz(
             namespace=self.current.namespace,
             name=self.current.name,
             created=self.current.created,
@@ -65,7 +63,6 @@ class PolicyFolder:
             restart_needed=self._newest_static_digest != self.current.static_digest,
             error=self.error,
         )
-        return dict(msgspec.to_builtins(answer))
 
     def _reload(self) -> None:
         try:

@@ -268,7 +268,7 @@ class MessageState(IntEnum):
 
 
 class StoredMessage(StoredDeadLetter):
-    place: MessageState
+    state: MessageState
     due: int  # This is when the retry is due, if the message is asleep.
     behind: bytes  # This is the id of the message that it waits behind, or empty.
     blocks: bool  # Whether another message waits behind this one.

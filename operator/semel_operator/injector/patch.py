@@ -10,7 +10,7 @@ from pydantic.alias_generators import to_camel
 from semel.errors import SemelError
 from semel_core.resources.fields import OBJECT_NAME
 from semel_operator import names
-from semel_operator.reconcile.objects import Json
+from semel_operator.objects import Json
 
 DEFAULT_CONTAINER_ANNOTATION = "kubectl.kubernetes.io/default-container"
 DEFAULT_PORT_NAME = "http"

@@ -20,7 +20,7 @@ from semel_core.server import BodyBudget, Listen, serve
 from semel_operator.injector.certificates import CERTIFICATE_FIELD, KEY_FIELD, expiry
 from semel_operator.injector.patch import CannotInject, Sidecar, inject
 from semel_operator.injector.pod_shape import PodShape
-from semel_operator.reconcile.objects import Json
+from semel_operator.objects import Json
 
 log = structlog.get_logger()
 

@@ -8,10 +8,9 @@ from typing import Any, Generic, TypeVar
 
 from semel_core.resources.objects import SINK_SECRET_LABEL
 from semel_core.runtime.tasks import task_group
-from semel_operator import names
+from semel_operator import names, objects
 from semel_operator.kube import Kube
-from semel_operator.reconcile import objects
-from semel_operator.reconcile.objects import Json, Kind, Named
+from semel_operator.objects import Json, Kind, Named
 
 MAX_SINGLE_READS = 24  # For more objects than this, one list call is cheaper.
 

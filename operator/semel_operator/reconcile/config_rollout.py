@@ -8,12 +8,11 @@ import httpx
 import msgspec
 
 from semel_core.config.configz import GatewayConfigz, ResourceConfigz, SinkServiceConfigz
-from semel_operator import names
+from semel_operator import names, objects
 from semel_operator.job_loops import MAX_RETRY_SECONDS, next_backoff, record_failure, wait_until_woken
 from semel_operator.kube import Kube, KubeError
-from semel_operator.reconcile import objects
+from semel_operator.objects import Pod
 from semel_operator.reconcile.desired import Version
-from semel_operator.reconcile.objects import Pod
 from semel_operator.reconcile.status import ObservedConfig
 
 TOUCH_ANNOTATION = f"{names.GROUP}/config-written-at"

@@ -17,9 +17,8 @@ from semel_core.config.format import DYNAMIC_FILE, SECRETS_FILE, STATIC_FILE
 from semel_core.config.render import Files
 from semel_core.resources.field_errors import InvalidResource, validate
 from semel_core.resources.objects import SINK_SECRET_LABEL, HttpSink, IdempotencyPolicy, Metadata, Secret
-from semel_operator import names
-from semel_operator.reconcile import objects
-from semel_operator.reconcile.objects import Json, Kind, Resource, Stored
+from semel_operator import names, objects
+from semel_operator.objects import Json, Kind, Resource, Stored
 
 # This is Kubernetes' limit on a ConfigMap or a Secret, less room for the fixed part of the sink index.
 MAX_OBJECT_BYTES = 2**20 - 2**10

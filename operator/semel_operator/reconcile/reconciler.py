@@ -6,13 +6,13 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from semel_core.api.answers.sinks import SinkStatus
-from semel_operator import metrics, names
+from semel_operator import metrics, names, objects
 from semel_operator.kube import Kube
-from semel_operator.reconcile import desired, objects, status
+from semel_operator.objects import Json, Pod, Resource, Service
+from semel_operator.reconcile import desired, status
 from semel_operator.reconcile.cluster_cache import ClusterCache
 from semel_operator.reconcile.config_rollout import Fleet
 from semel_operator.reconcile.desired import DesiredObject, Plan
-from semel_operator.reconcile.objects import Json, Pod, Resource, Service
 from semel_operator.reconcile.status import ResourceState
 from semel_operator.reconcile.writer import Writer
 

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from semel_core.api.answers.sinks import SinkStatus
 from semel_operator import names
+from semel_operator.objects import Json, Pod, Service
 from semel_operator.reconcile.desired import ConfigError, Plan, Version
-from semel_operator.reconcile.objects import Json, Pod, Service
 
 PROPAGATING = "Propagating"
 MAX_NAMED = 5  # One message names no more pods or Services than this.

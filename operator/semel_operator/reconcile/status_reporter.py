@@ -11,11 +11,11 @@ from pydantic import ValidationError
 
 from semel_core.api import tokens
 from semel_core.api.answers.sinks import Sinks, SinkStatus
-from semel_operator import metrics
+from semel_operator import metrics, objects
 from semel_operator.job_loops import MAX_RETRY_SECONDS, record_failure
 from semel_operator.kube import Kube, KubeError
-from semel_operator.reconcile import objects, status
-from semel_operator.reconcile.objects import Json, Resource
+from semel_operator.objects import Json, Resource
+from semel_operator.reconcile import status
 from semel_operator.reconcile.reconciler import Installation, Reconciler
 
 STATUS_CALLS = 4

@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 from semel.errors import SemelError
 from semel_core.resources.objects import SINK_SECRET_LABEL
+from semel_operator import objects
 from semel_operator.job_loops import next_backoff, record_failure
 from semel_operator.kube import Kube, KubeError
-from semel_operator.reconcile import objects
+from semel_operator.objects import Json, Stored
 from semel_operator.reconcile.cluster_cache import ClusterCache
 from semel_operator.reconcile.desired import ConfigError, DesiredObject
-from semel_operator.reconcile.objects import Json, Stored
 from semel_operator.reconcile.status import PROPAGATING
 
 

@@ -15,7 +15,7 @@ from semel_sink.api import openapi
 from semel_sink.api.management import SINK_PATH, add_management_routes
 from semel_sink.api.operations import Operations
 from semel_sink.api.publishing import publish
-from semel_sink.api.rows import MAX_BATCH_BYTES, read_message
+from semel_sink.api.rows import MAX_BATCH_BYTES, batch_reader, read_message
 from semel_sink.delivery.worker import Worker
 
 BODY_BUDGET_BYTES = 2 * MAX_BATCH_BYTES  # A batch takes several times its size while it is published.
@@ -41,7 +41,8 @@ def sink_api(store: StoreClient, workers: dict[str, Worker], access: Access) -> 
 
     async def publish_batch(worker: Worker, scope: Scope, receive: Receive) -> object:
         async with bodies.read(scope, receive, MAX_BATCH_BYTES) as body:
-            return {"results": await publish(store, worker, worker.batches.read(body, scope["headers"].fields))}
+            rows = batch_reader(worker.config.static.payload_column).read(body, scope["headers"].fields)
+            return {"results": await publish(store, worker, rows)}
 
     def answering(call: Callable[[Worker, Scope, Receive], Awaitable[object]]) -> App:
         async def handle(scope: Scope, receive: Receive, send: Send) -> None:

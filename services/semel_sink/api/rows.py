@@ -3,6 +3,7 @@
 import codecs
 import re
 from datetime import datetime
+from functools import lru_cache
 from itertools import islice
 from typing import Annotated, Any
 
@@ -180,3 +181,6 @@ class BatchReader:
 def _is_msgpack_text(raw: msgspec.Raw) -> bool:
     marker = memoryview(raw)[0]
     return 0xA0 <= marker <= 0xBF or 0xD9 <= marker <= 0xDB
+
+
+batch_reader = lru_cache(BatchReader)  # Making a reader's decoders is slow, and sinks have few column names.

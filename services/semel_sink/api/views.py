@@ -66,14 +66,14 @@ def dead_letter(letter: queues.StoredDeadLetter) -> DeadLetter:
 
 def message(stored: queues.StoredMessage, now: int) -> Message:
     envelope, progress = _envelope(stored), _progress(stored.progress)
-    error = progress.error or (SKIPPED if stored.place is MessageState.DEAD else None)
+    error = progress.error or (SKIPPED if stored.state is MessageState.DEAD else None)
     return Message(
         **_common(stored, envelope, progress),
         age_seconds=max(now - stored.published_at, 0) / 1000 if stored.published_at else None,
-        state=_STATES[stored.place],
+        state=_STATES[stored.state],
         behind=format_id(stored.behind) or None,
         blocks_others=stored.blocks,
-        next_attempt_at=moment(max(stored.due, now)) if stored.place is MessageState.ASLEEP else None,
+        next_attempt_at=moment(max(stored.due, now)) if stored.state is MessageState.ASLEEP else None,
         error=error if envelope else str(NewerFormat()),
         payload_bytes=len(envelope.payload) if envelope else None,
         payload_start=envelope.payload[:START_BYTES].decode(errors="replace") if envelope else "",

@@ -11,7 +11,6 @@ from semel.errors import SemelError
 from semel_core.config import SinkConfig
 from semel_core.store.client import StoreClient, StoreUnavailable
 from semel_core.store.queues import LEASE_MS, LEASE_TOKEN_BYTES, Leased, SettleAndLease
-from semel_sink.api.rows import BatchReader
 from semel_sink.delivery.address_guard import AddressGuard
 from semel_sink.delivery.deliveries import Deliveries, PayloadBudget
 from semel_sink.delivery.queue_settings import lease_batch_size, max_start_delay_seconds, settings_of
@@ -65,7 +64,6 @@ class Worker:
 
     def apply(self, config: SinkConfig) -> None:
         self.config = self._deliveries.config = config
-        self.batches = BatchReader(config.static.payload_column)
         self._settings = settings_of(config)
         self.metrics.record_config(config)
         self.wake.set()

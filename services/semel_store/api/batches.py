@@ -32,13 +32,13 @@ class Store:
     def __init__(self, backend: Backend, filters: bool = True) -> None:
         self._backend = backend
         self.catalogs = Catalogs(backend, filters)
-        self.directory = ResourceIndex(backend)
-        self.meter = Meter(backend, self.directory)
+        self.resource_index = ResourceIndex(backend)
+        self.meter = Meter(backend, self.resource_index)
         self._handlers: dict[type, Callable[[Backend, Any], Awaitable[Result]]] = {
             **QUEUE_HANDLERS,
             queues.ExpireDedupIds: self._expire_dedup_ids,
             GetKey: recovery.get_key,
-            ListUnknown: partial(list_unknown, self.directory),
+            ListUnknown: partial(list_unknown, self.resource_index),
             FreeKey: recovery.settle,
             ResolveKey: recovery.settle,
         }
@@ -63,10 +63,10 @@ class Store:
             return group
         try:
             if isinstance(first, RecordOperation):
-                self.directory.note(POLICY, first.resource)  # A gateway's batch has only one policy.
+                self.resource_index.note(POLICY, first.resource)  # A gateway's batch has only one policy.
                 return await records.apply(self._backend, group)
             if isinstance(first, queues.Publish):
-                self.directory.note(SINK, first.resource)
+                self.resource_index.note(SINK, first.resource)
                 return await publishing.publish(self._backend, self.catalogs, group)
             return [await self._handlers[type(first)](self._backend, first)]
         except BackendError as error:

@@ -1,11 +1,5 @@
-"""The public calls on key records, and the operations that they stand for. No I/O.
+"""The public calls on key records, and the operations that they stand for. No I/O."""
 
-A key has the same digest here as in the gateway, but its caller and request digests are hashed with labels that the
-gateway never uses. So a once() claim and a gateway's claim of one key never block or read each other.
-Stored records depend on these labels.
-"""
-
-import hashlib
 import json
 from typing import Annotated, Any, Literal
 
@@ -19,13 +13,14 @@ from semel_core.store import records
 from semel_core.store.keys import key_digest
 from semel_core.store.resolved import unpack_resolved
 from semel_store.records.decisions import ONCE
+from semel_store.records.once import NOTE_METHOD, once_caller, once_owner, once_request
 
 MIN_OWNER_CHARACTERS = 16  # Owners must be unique, because two claimants with the same owner would both run.
 MAX_LEASE_SECONDS = 24 * 3600
 MAX_RETENTION_SECONDS = 366 * 24 * 3600
 PLAIN_JSON = b"J"  # The format byte of a stored result. The gateway's encrypted formats count up from 1.
 COMPLETED_STATUS = 200
-NOTE_METHOD = "ONCE"  # A once() claim records this in place of an HTTP method.
+
 
 Lease = Annotated[float, Field(ge=1, le=MAX_LEASE_SECONDS, description="Unless renewed, the outcome is then unknown.")]
 
@@ -42,7 +37,7 @@ class KeyCall(BaseModel):
 
     def address(self, policy: str) -> tuple[str, bytes, bytes, bytes]:
         caller = once_caller(policy, self.key)
-        return policy, key_digest(policy, self.key), caller, _digest("semel.once.owner.1", self.owner)
+        return policy, key_digest(policy, self.key), caller, once_owner(self.owner)
 
 
 class ClaimCall(KeyCall):
@@ -54,7 +49,7 @@ class ClaimCall(KeyCall):
     def operation(self, policy: str) -> records.Claim:
         return records.Claim(
             *self.address(policy),
-            request=_digest("semel.once.request.1", policy, self.key, self.fingerprint),
+            request=once_request(policy, self.key, self.fingerprint),
             identified_by=records.UNIDENTIFIED,
             run_ms=round(self.lease_seconds * 1000),
             retention_ms=round(self.retention_seconds * 1000),
@@ -115,14 +110,6 @@ def claim_answer(verdict: records.Verdict) -> tuple[int, bytes]:
             )
 
 
-def once_caller(policy: str, key: str) -> bytes:
-    return _digest("semel.once.caller.1", policy, key)
-
-
 def claim_lost() -> Problem:
     detail = "This owner does not hold the key: it was released, freed or taken over, or has expired."
     return Problem(410, "claim-lost", detail)
-
-
-def _digest(*parts: str) -> bytes:
-    return hashlib.sha256(json.dumps(parts).encode()).digest()[:16]

@@ -119,7 +119,7 @@ def add_key_routes(routes: Router, store: Store) -> None:
     @routes.get("/v1/policies", allow=Allow.ADMIN)
     async def policies() -> Policies:
         """The policies that were used in the last hours or have unfinished claims. For the admin only."""
-        listing = await _read(store.directory.read(patience_seconds=0))
+        listing = await _read(store.resource_index.read(patience_seconds=0))
         return Policies(policies=listing.names[POLICY], complete=listing.complete)
 
     @routes.get("/v1/usage", allow=Allow.ADMIN)

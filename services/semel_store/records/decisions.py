@@ -31,7 +31,7 @@ class Terms(NamedTuple):
     redrive: int
 
 
-class Record(NamedTuple):
+class StoredRecord(NamedTuple):
     state: int
     resolved: bool  # an administrator found that it had its effect, and gave the answer
     status: int
@@ -47,14 +47,14 @@ def terms_of(claim: Claim) -> Terms:
     return Terms(claim.caller, claim.request, identity, claim.steady.ljust(8, b"\0"), claim.redrive)
 
 
-def decide(claim: Claim, records: Iterable[Record]) -> Verdict | None:
+def decide(claim: Claim, records: Iterable[StoredRecord]) -> Verdict | None:
     """What the key's records answer to a claim. None if they all let it run."""
     new = terms_of(claim)
     standing = [record for record in records if _stands_against(record, claim, new)]
     if not standing:
         return None
 
-    def remoteness(record: Record) -> tuple[bool, ...]:
+    def remoteness(record: StoredRecord) -> tuple[bool, ...]:
         old = record.terms
         return old.caller != new.caller, old.request != new.request, record.state != State.DONE
 
@@ -70,7 +70,7 @@ def decide(claim: Claim, records: Iterable[Record]) -> Verdict | None:
     return Verdict(Outcome.REPLAY, record.status, record.response)
 
 
-def is_replaced(record: Record, claim: Claim) -> bool:
+def is_replaced(record: StoredRecord, claim: Claim) -> bool:
     """Whether a claim that runs takes this record's place. It never removes another caller's."""
     return record.terms.caller == claim.caller and _may_run_again(record, claim)
 
@@ -90,13 +90,13 @@ def both_run(old: Terms, new: Terms) -> bool:
     return old.steady != new.steady
 
 
-def _stands_against(record: Record, claim: Claim, new: Terms) -> bool:
+def _stands_against(record: StoredRecord, claim: Claim, new: Terms) -> bool:
     if record.owner == claim.owner:  # a copy of the claim that made it
         return True
     return not (both_run(record.terms, new) or _may_run_again(record, claim) or _redirects_to(record, claim))
 
 
-def _may_run_again(record: Record, claim: Claim) -> bool:
+def _may_run_again(record: StoredRecord, claim: Claim) -> bool:
     if record.state != State.DONE:
         return record.state == State.UNKNOWN and claim.reexecute and record.terms.request == claim.request
     if is_success(record.status) or record.resolved:
@@ -105,7 +105,7 @@ def _may_run_again(record: Record, claim: Claim) -> bool:
     return redriven or record.status in claim.release_on_status
 
 
-def _redirects_to(record: Record, claim: Claim) -> bool:
+def _redirects_to(record: StoredRecord, claim: Claim) -> bool:
     """A proxy may rewrite the Location's path, so any destination but the redirect's own may be where it leads."""
     if record.status not in REDIRECT_STATUSES:
         return False

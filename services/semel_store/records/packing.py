@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from semel_core.store.records import Abandon, AnyRecordOperation, Claim, Complete, Release, Renew
-from semel_store.records.decisions import Record, Terms, is_replaced, terms_of
+from semel_store.records.decisions import StoredRecord, Terms, is_replaced, terms_of
 
 # The kind, key, owner, terms, run, retention, status and where a redirect came from.
 _head = struct.Struct(">B16s16s16s16s16s8sQQQH8s").pack
@@ -26,10 +26,10 @@ def pack_operation(op: AnyRecordOperation) -> tuple[bytes, bytes]:
     return _head(kind, op.key, op.owner, op.caller, b"", b"", b"", 0, run_ms, 0, 0, b""), b""
 
 
-def read_rival(rival: list[Any]) -> Record:
+def read_rival(rival: list[Any]) -> StoredRecord:
     state, header, response = rival
     resolved, status, redirected_from, owner, *terms = _read_header(header)
-    return Record(state, resolved, status, redirected_from, owner, Terms(*terms), response)
+    return StoredRecord(state, resolved, status, redirected_from, owner, Terms(*terms), response)
 
 
 def pack_passed(claim: Claim, rivals: Iterable[list[Any]]) -> bytes:

@@ -20,8 +20,8 @@ from semel_core.store.recovery import (
     Settlement,
 )
 from semel_core.store.resolved import pack_resolved
-from semel_store.api.key_calls import once_caller
 from semel_store.backend.backend import Argument, Backend, Script
+from semel_store.records.once import once_caller
 from semel_store.records.operations import LAYOUT, MUST_MIGRATE, migrate, record_keys
 from semel_store.recovery.views import read_record
 

@@ -27,36 +27,36 @@ class Position(NamedTuple):
 START = Position(2**48, b"")
 
 
-async def list_unknown(directory: ResourceIndex, backend: Backend, operation: ListUnknown) -> UnknownPage:
+async def list_unknown(index: ResourceIndex, backend: Backend, operation: ListUnknown) -> UnknownPage:
     if operation.resource:
         policies, complete = [operation.resource], True
     else:
-        listing = await directory.read(SEARCH_SECONDS)
+        listing = await index.read(SEARCH_SECONDS)
         policies, complete = listing.names[POLICY], listing.complete
-    first_policy, first_place = _read_cursor(operation.after)
+    first_policy, first_position = _read_cursor(operation.after)
     page = UnknownPage([], "", 0, complete)
     ends_at = time.monotonic() + PAGE_SECONDS
     for policy in (policy for policy in policies if policy >= first_policy):
-        place: Position | None = first_place if policy == first_policy else START
-        while place:
+        position: Position | None = first_position if policy == first_policy else START
+        while position:
             if time.monotonic() > ends_at:
-                page.next = _cursor(policy, place)
+                page.next = _cursor(policy, position)
                 return page
-            page.now, found, reached = await _step(backend, policy, place)
+            page.now, found, reached = await _step(backend, policy, position)
             for at, record in found:
                 if len(page.records) == operation.limit:
-                    page.next = _cursor(policy, place)
+                    page.next = _cursor(policy, position)
                     return page
                 page.records.append(record)
-                place = at
-            place = reached
+                position = at
+            position = reached
     return page
 
 
 async def _step(
     backend: Backend, policy: str, after: Position
 ) -> tuple[int, list[tuple[Position, KeyRecord]], Position | None]:
-    """Redis's time, the next unknown outcomes, and the place up to which those are all, unless that is the end."""
+    """Redis's time, the next unknown outcomes, and the position up to which those are all, unless that is the end."""
     names = [record_keys(policy, bytes([first])) for first in range(256)]
     size = 1 if backend.clustered else SETS_PER_SCRIPT
 
@@ -69,21 +69,21 @@ async def _step(
     if old := {entry[:16] for _, entries in sets for _, entry, shown in entries if shown == MUST_MIGRATE}:
         await asyncio.gather(*(migrate(backend, policy, digest) for digest in old))
         return replies[0][0], [], after
-    # Below the greatest place at which a set was cut short, that set may have entries that were not read.
+    # Below the greatest position at which a set was cut short, that set may have entries that were not read.
     reached = max((Position(*entries[-1][:2]) for cut_short, entries in sets if cut_short), default=None)
     found = [
-        (place, read_record(policy, entry[:16], shown))
+        (position, read_record(policy, entry[:16], shown))
         for _, entries in sets
         for expiry, entry, shown in entries
-        if shown and (place := Position(expiry, entry)) < after and (reached is None or place >= reached)
+        if shown and (position := Position(expiry, entry)) < after and (reached is None or position >= reached)
     ]
     return replies[0][0], sorted(found, key=lambda pair: pair[0], reverse=True), reached
 
 
-def _cursor(policy: str, place: Position) -> str:
-    return policy if place == START else f"{policy}_{place.expiry}_{place.entry.hex()}"
+def _cursor(policy: str, position: Position) -> str:
+    return policy if position == START else f"{policy}_{position.expiry}_{position.entry.hex()}"
 
 
 def _read_cursor(cursor: str) -> tuple[str, Position]:
-    policy, *place = cursor.split("_")
-    return policy, Position(int(place[0]), bytes.fromhex(place[1])) if place else START
+    policy, *position = cursor.split("_")
+    return policy, Position(int(position[0]), bytes.fromhex(position[1])) if position else START

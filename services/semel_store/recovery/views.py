@@ -6,7 +6,7 @@ import msgspec
 
 from semel_core.store.recovery import KeyRecord, State
 from semel_core.store.resolved import RESOLVED
-from semel_store.api.key_calls import NOTE_METHOD
+from semel_store.records.once import NOTE_METHOD
 
 _STATES: dict[int, State] = {1: "running", 2: "unknown", 3: "finished"}
 _decode_note = msgspec.msgpack.Decoder(tuple[str, str, str]).decode

@@ -1,4 +1,4 @@
-"""What fills Redis: its memory by shard and resource. It writes nothing but the directory, in short steps."""
+"""What fills Redis: its memory by shard and resource. It writes nothing but the resource index, in short steps."""
 
 import asyncio
 
@@ -19,9 +19,9 @@ REDIS_OWN = (
 
 
 class Meter:
-    def __init__(self, backend: Backend, directory: ResourceIndex) -> None:
+    def __init__(self, backend: Backend, index: ResourceIndex) -> None:
         self._backend = backend
-        self._directory = directory
+        self._index = index
         self._measuring: asyncio.Task[Usage] | None = None
 
     async def measure(self) -> Usage:
@@ -32,7 +32,7 @@ class Meter:
 
     async def _measure(self) -> Usage:
         try:
-            listing = await self._directory.read(SEARCH_SECONDS)
+            listing = await self._index.read(SEARCH_SECONDS)
         except BackendError:  # its shard is reported below, and the others can still be measured
             listing = Listing({SINK: []}, complete=False)
         sinks = listing.names[SINK]
