@@ -68,8 +68,10 @@ def test_no_query_adds_up_what_every_replica_reports():
 
 
 def test_the_page_lists_every_event_that_warns_and_none_that_is_gone():
-    source = "".join(file.read_text() for top in ("lib", "services", "operator") for file in (ROOT / top).rglob("*.py"))
-    followed = re.findall(r'\bFollowed\(\s*"(\w+)"', source)
+    source = "".join(
+        file.read_text() for top in ("cli", "lib", "services", "operator") for file in (ROOT / top).rglob("*.py")
+    )
+    followed = re.findall(r'\bReloadingValue\(\s*"(\w+)"', source)
     of_files = {f"{name}_{outcome}" for name in followed for outcome in ("loaded", "rejected")}
     warning = set(re.findall(r'\b(?:log\.(?:warning|error|exception)|tell)\(\s*"([a-z_]+)"', source))
     first_cells = re.findall(r"^\| ([^|]+) \|", PAGE.partition("## Logs")[2], re.MULTILINE)
