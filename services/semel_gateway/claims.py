@@ -122,7 +122,7 @@ class Claims:
                 log.warning("ending_postponed", key=ending.key.hex(), error=str(error))
             else:
                 self._forget(claim, ending, stored=result.held)
-                return result.held
+                return result.held and not result.body_dropped
         self.end_later(claim, ending)
         return False
 

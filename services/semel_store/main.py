@@ -33,6 +33,7 @@ async def run(
         await run_with_background(
             serve(access.guard(store_api(store, access)), listen, stop=stop, ready=ready, config=dict),
             backend.watch(),
+            store.evictor.run(),
             store.catalogs.keep_filters(),
             access.follow_key_file(),
         )

@@ -16,7 +16,7 @@ from semel_core.store.queues import Admission, FindBacklogs
 from semel_core.store.records import Complete, Outcome, Verdict
 from semel_core.store.wire import Failure
 from semel_store.backend.backend import Backend, RedisOptions
-from semel_store.records.operations import record_keys
+from semel_store.record_keys import record_key
 from semel_store.sink_keys import queue_keys
 from tests.store.conftest import client, queue  # noqa: F401
 from tests.store.queue import Queue, row
@@ -228,7 +228,7 @@ async def test_a_migrating_slot_runs_no_script_by_halves(tmp_path):
             claimant = next(
                 claimant
                 for claimant in (Owner(None, POLICY, key=n) for n in itertools.count())
-                if cluster.owner(record_slot := key_slot(record_keys(*claimant.names[:2])[0].encode())) is source
+                if cluster.owner(record_slot := key_slot(record_key(*claimant.names[:2]).encode())) is source
             )
             await orders.call(claimant.operation)
             await orders.publish("a")
@@ -253,7 +253,7 @@ async def test_every_shard_is_checked_and_a_lost_one_fails_alone(tmp_path):
         async with connected(cluster) as one:
             orders, last = Replica(one, "default/orders"), cluster.primaries()[-1]
             cluster.ask(last, "CONFIG", "SET", "maxmemory", 1)
-            await eventually(lambda: not one.admits_claims)
+            await eventually(lambda: one.room().is_critical)
             assert (await orders.publish(row("a", remember=False))).admissions == [Admission.STORE_FULL]
 
             cluster.ask(last, "CONFIG", "SET", "maxmemory", 0)

@@ -12,7 +12,9 @@ from semel_core.http import NotSent, OutcomeUnknown
 from semel_core.http.headers import ReceivedHeaders
 from semel_core.store.records import AnyRecordOperation
 from semel_core.store.wire import Failure
+from semel_store.backend.memory import Room
 from semel_store.records import operations as records
+from semel_store.records.ledgers import Ledgers
 from semel_store.recovery import operations as recovery
 
 EPOCH_MS = 4 * 10**12  # so far ahead that Redis itself expires nothing
@@ -56,7 +58,6 @@ def now():
 
 
 class SimulatedBackend:
-    admits_claims = True
     clustered = False
 
     def __init__(self, connection):
@@ -67,6 +68,9 @@ class SimulatedBackend:
         }
         self.keys = set()
 
+    def room(self):
+        return Room([])
+
     async def run(self, script, keys, args, size=0):
         self.keys.update(keys)
         return self._scripts[script](keys, [*args, EPOCH_MS + int(now() * 1000)])
@@ -76,7 +80,7 @@ class Network:
     """Takes the place of a StoreClient's connection pool."""
 
     def __init__(self, backend, random):
-        self._backend = backend
+        self._records = records.Records(backend, Ledgers(backend))
         self._random = random
         self.fault_rate = 0
         self.down_until = 0
@@ -107,7 +111,7 @@ class Network:
     async def _land(self, body, delay):
         await asyncio.sleep(delay)
         operations = _decode(body)  # a probe has none
-        results = await records.apply(self._backend, operations) if operations else []
+        results = await self._records.apply(operations) if operations else []
         assert not any(type(result) is Failure for result in results), results
         return results
 

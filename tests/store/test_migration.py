@@ -9,7 +9,7 @@ import pytest
 
 from semel_core.store.client import StoreUnavailable
 from semel_core.store.records import Complete, Outcome, Verdict
-from semel_store.records.operations import record_keys
+from semel_store.record_keys import record_key
 from tests.store.queue import DAY_MS, digest
 from tests.store.test_records import BY_USER, Owner
 
@@ -24,7 +24,7 @@ def owner(client, name):
 
 @pytest.fixture
 def key(name):
-    return record_keys(f"default/{name}", digest("key"))[0]
+    return record_key(f"default/{name}", digest("key"))
 
 
 def old_record(owner, state=DONE, status=201, tail=b"answer", ends_in=0, version=1):

@@ -5,7 +5,7 @@ import pytest
 
 from semel_core.store.client import StoreUnavailable
 from semel_core.store.records import UNIDENTIFIED, Abandon, Claim, Complete, Outcome, Release, Renew, Verdict
-from semel_store.records.operations import record_keys
+from semel_store.record_keys import record_key, slot_key
 from tests.store.queue import DAY_MS, digest
 from tests.support.processes import eventually
 
@@ -142,7 +142,7 @@ async def test_a_renewal_revives_a_lapsed_claim_but_not_an_abandoned_one(owner, 
     await first.claim()
     assert await first.then(Renew, DAY_MS)
     assert await owner().claim() is Outcome.IN_FLIGHT
-    assert raw.pttl(record_keys(*first.names[:2])[0]) > 1.9 * DAY_MS
+    assert raw.pttl(record_key(*first.names[:2])) > 1.9 * DAY_MS
     await first.then(Abandon)
     await first.then(Renew, DAY_MS)
     assert await owner().claim() is Outcome.UNKNOWN
@@ -151,7 +151,7 @@ async def test_a_renewal_revives_a_lapsed_claim_but_not_an_abandoned_one(owner, 
 async def test_a_renewal_never_recreates_a_record(owner, raw):
     first = owner()
     assert not await first.then(Renew, DAY_MS)
-    assert not raw.exists(*record_keys(*first.names[:2]))
+    assert not raw.keys(f"*{first.names[0]}*")
 
 
 async def test_reexecute_takes_over_only_an_unknown_outcome(owner):
@@ -179,7 +179,7 @@ async def test_a_key_that_many_callers_use_stays_small(owner, raw):
     for number in range(300):
         brief = owner(caller=number, request=number, run_ms=0, retention_ms=1)
         await brief.claim()
-    name = record_keys(*lasting.names[:2])[0]
+    name = record_key(*lasting.names[:2])
     assert raw.zcard(name) < 40
     assert raw.hlen(name.replace(":key:", ":records:")) < 40
     assert await owner().claim() is Outcome.REPLAY
@@ -191,7 +191,7 @@ async def test_only_unfinished_claims_are_listed_as_such(owner, raw):
     for claimant, ending in ((freed, Release), (lost, Abandon)):
         await claimant.claim()
         await claimant.then(ending)
-    assert raw.zrange(record_keys(*lost.names[:2])[1], 0, -1) == [digest("key") + digest("lost")]
+    assert raw.zrange(slot_key("claims", lost.names[0], digest("key")[0]), 0, -1) == [digest("key") + digest("lost")]
 
 
 async def test_more_replayed_bytes_than_one_answer_holds(owner):
@@ -203,7 +203,7 @@ async def test_more_replayed_bytes_than_one_answer_holds(owner):
 
 async def test_a_record_from_a_newer_release_fails_alone_and_is_never_a_miss(owner, raw):
     first = await owner().run()
-    raw.setrange(record_keys(*first.names[:2])[0], 0, b"\x03")
+    raw.setrange(record_key(*first.names[:2]), 0, b"\x03")
     newer, other = await asyncio.gather(owner().verdict(), owner(key="other").verdict(), return_exceptions=True)
     assert isinstance(newer, StoreUnavailable)
     assert "format 3" in str(newer)

@@ -48,6 +48,7 @@ class Held(Result):
     """Whether the record was this owner's. It is not once it has been freed, taken over or has expired."""
 
     held: bool
+    body_dropped: bool = False  # the policy is short of room, so only the status of a response is kept
 
 
 class RecordOperation(Operation[R]):
@@ -70,6 +71,7 @@ class Claim(RecordOperation[Verdict]):
     destination: Annotated[bytes, Meta(max_length=8)] = b""  # 4 bytes for the target, and 4 for the host
     redrive: Annotated[int, Meta(ge=0, le=MAX_REDRIVE)] = 0  # a failure that was stored under a lower one runs again
     release_on_status: frozenset[int] = frozenset()  # a stored answer with one of these counts as freed
+    max_stored_bytes: Count | None = None  # the policy's own limit, or 0 for none; None leaves it as it is
 
 
 class Renew(RecordOperation[Held]):

@@ -14,10 +14,12 @@ from semel_core.store.recovery import FreeKey, GetKey, ListUnknown, ResolveKey
 from semel_core.store.wire import Failure, Operation, Result
 from semel_store.backend.backend import Backend, BackendError
 from semel_store.catalog.catalogs import Catalogs
+from semel_store.eviction.evictor import Evictor
 from semel_store.failures import failures
 from semel_store.queues import publishing
 from semel_store.queues.handlers import QUEUE_HANDLERS
-from semel_store.records import operations as records
+from semel_store.records.ledgers import Ledgers
+from semel_store.records.operations import Records
 from semel_store.recovery import operations as recovery
 from semel_store.recovery.unknown import list_unknown
 from semel_store.resource_index.index import POLICY, SINK, ResourceIndex
@@ -25,14 +27,15 @@ from semel_store.usage.meter import Meter
 
 OPERATIONS = Counter("semel_store_operations", "Operations that gateways and sinks have sent.")
 
-RECORDS = "records"
-
 
 class Store:
     def __init__(self, backend: Backend, filters: bool = True) -> None:
         self._backend = backend
         self.catalogs = Catalogs(backend, filters)
         self.resource_index = ResourceIndex(backend)
+        self.ledgers = Ledgers(backend)
+        self.evictor = Evictor(backend, self.ledgers, self.resource_index)
+        self._records = Records(backend, self.ledgers)
         self.meter = Meter(backend, self.resource_index)
         self._handlers: dict[type, Callable[[Backend, Any], Awaitable[Result]]] = {
             **QUEUE_HANDLERS,
@@ -63,8 +66,8 @@ class Store:
             return group
         try:
             if isinstance(first, RecordOperation):
-                self.resource_index.note(POLICY, first.resource)  # A gateway's batch has only one policy.
-                return await records.apply(self._backend, group)
+                self.resource_index.note(POLICY, first.resource)
+                return await self._records.apply(group)
             if isinstance(first, queues.Publish):
                 self.resource_index.note(SINK, first.resource)
                 return await publishing.publish(self._backend, self.catalogs, group)
@@ -79,7 +82,7 @@ class Store:
 
 def _group_of(operation: Operation[Any] | Failure, index: int) -> Hashable:
     if isinstance(operation, RecordOperation):
-        return RECORDS
+        return operation.resource
     if isinstance(operation, queues.Publish):
         return operation.resource, operation.max_backlog_bytes, operation.window_ms
     return index

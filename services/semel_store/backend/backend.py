@@ -7,6 +7,7 @@ from typing import Any
 from semel.errors import SemelError
 from semel_store.backend.calls import Argument, BackendError, RedisCall, Script
 from semel_store.backend.health import Unfit
+from semel_store.backend.memory import Room
 from semel_store.backend.polls import Polls
 from semel_store.backend.primary import Primary
 from semel_store.backend.shards import Shard
@@ -38,7 +39,7 @@ class Backend:
         self.clustered = target.kind == "cluster"  # In a cluster, the keys of a script must share a hash tag.
         self._topology = _TOPOLOGIES[target.kind](target)
         self._checks = Polls(Primary.check)
-        self._memory_share = 0.0  # This is the share of the fullest primary.
+        self.memory_ratio = 0.0  # This much of `maxmemory` is in use on the fullest primary.
 
     @property
     def ready(self) -> bool:
@@ -47,11 +48,13 @@ class Backend:
 
     @property
     def admits_publishes(self) -> bool:
-        return self._memory_share < PUBLISH_MEMORY_SHARE
+        return self.memory_ratio < PUBLISH_MEMORY_SHARE
 
-    @property
-    def admits_claims(self) -> bool:
-        return self._memory_share < CLAIM_MEMORY_SHARE
+    def room(self, key: str | None = None) -> Room:
+        """The room on the primary that has this key, or else on all of them, for data that is spread evenly."""
+        primaries = self._topology.primaries
+        owner = self._topology.owner(key) if key else None
+        return Room([primaries[owner].memory] if owner else [primary.memory for primary in primaries.values()])
 
     async def run(self, script: Script, keys: Sequence[str], args: Sequence[Argument], size: int = 0) -> Any:
         return await self._topology.run(script, keys, args, size)
@@ -77,8 +80,8 @@ class Backend:
         await self._topology.discover()
         primaries = self._topology.primaries.values()
         await self._checks.round(primaries)
-        self._memory_share = max((primary.memory_share for primary in primaries), default=0.0)
-        record_redis([str(primary.fault) if primary.fault else None for primary in primaries], self._memory_share)
+        self.memory_ratio = max((primary.memory_share for primary in primaries), default=0.0)
+        record_redis([str(primary.fault) if primary.fault else None for primary in primaries], self.memory_ratio)
 
     async def watch(self) -> None:
         """A primary that turns out unfit from now on serves nothing until it is mended, and the others go on."""

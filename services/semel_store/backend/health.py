@@ -7,6 +7,7 @@ from semel_store.backend.calls import BackendError
 from semel_store.backend.target import URL_FORMS, Address, Target
 
 RESPONSIVE_LAG_SECONDS = 1  # a replica reports once a second
+_BUFFERS = ("mem_clients_normal", "mem_not_counted_for_evict")
 
 # Tools that copy the data, such as `redis-cli --replica`, show as replicas with port 0. None can take over.
 _ONLINE_REPLICA = re.compile(r"^slave\d+:(?:ip=([^,]*))?.*port=([1-9]\d*),state=online.*lag=(\d+)", re.MULTILINE)
@@ -23,6 +24,7 @@ class Demoted(BackendError):
 
 class Health(NamedTuple):
     used_bytes: int
+    buffer_bytes: int  # the part of that which holds commands and replies for a moment
     max_bytes: int  # 0 if there is no limit
     online_replicas: int
     responsive_replicas: list[Address]
@@ -71,7 +73,8 @@ def read_health(info: bytes, fsync: str | None, address: Address, target: Target
         caution = "hides CONFIG and has no replica online; make sure that it has appendfsync always"
     limit = min(filter(None, (shown_limit, options.maxmemory)), default=0)
     responsive = [Address(host, int(port)) for host, port, lag in online if int(lag) <= RESPONSIVE_LAG_SECONDS]
-    return Health(int(fields["used_memory"]), limit, len(online), responsive, caution)
+    buffers = sum(int(fields[name]) for name in _BUFFERS if fields.get(name, "").isdecimal())
+    return Health(int(fields["used_memory"]), buffers, limit, len(online), responsive, caution)
 
 
 def _eviction_fault(policy: str | None) -> str | None:

@@ -12,6 +12,7 @@ from semel_store.backend import replication
 from semel_store.backend.calls import BackendError, Command, RedisCall
 from semel_store.backend.health import Demoted, Unfit, read_health
 from semel_store.backend.link import Link, TimedOut, Unreachable
+from semel_store.backend.memory import Memory
 from semel_store.backend.replication import WAIT_STEP_MS, ReplicaCount, ReplicasBehind
 from semel_store.backend.target import Address, Target
 
@@ -47,7 +48,8 @@ class Primary:
     def __init__(self, address: Address, target: Target) -> None:
         self.replicas = ReplicaCount(target.options.replicas)
         self.memory_share = 0.0
-        self.max_bytes = 0
+        self.memory = Memory(self._remeasure)
+        self._measuring: asyncio.Task[None] | None = None
         self.fault: BackendError | None = BackendError("not connected yet")
         self._outage: Outage | None = None
         self._replica_fault: str | None = None
@@ -86,7 +88,7 @@ class Primary:
                 await self._link.abandon()
             return
         if self.fault:
-            log.info("redis_available", address=str(self._link.address), maxmemory=self.max_bytes)
+            log.info("redis_available", address=str(self._link.address), maxmemory=self.memory.max_bytes)
         self.fault = None
 
     async def close(self) -> None:
@@ -94,7 +96,12 @@ class Primary:
         self._pipeline.close()
         await self._link.abandon()
 
+    def _remeasure(self) -> None:
+        if self._measuring is None or self._measuring.done():
+            self._measuring = asyncio.create_task(self.check())
+
     async def _probe(self) -> None:
+        written_before = self.memory.written_bytes
         calls = [_INFO, _FSYNC] if self._fsync else [_INFO]  # each refusal of CONFIG would go in the server's ACL log
         if self._outage and self._outage.key:
             calls.append(RedisCall(("EXISTS", self._outage.key)))
@@ -106,6 +113,7 @@ class Primary:
         if _FSYNC in calls:
             self._fsync = _setting(others[0])
         self._record_health(info)
+        self.memory.written_bytes = max(0, self.memory.written_bytes - written_before)
 
     async def _send(self, calls: list[RedisCall]) -> list[Any]:
         was_connected = self._link.connected
@@ -147,7 +155,9 @@ class Primary:
 
     def _record_health(self, info: bytes) -> None:
         health = read_health(info, self._fsync, self._link.address, self._target, self.replicas.expected)
-        self.max_bytes = health.max_bytes
+        memory = self.memory
+        memory.max_bytes, memory.used_bytes = health.max_bytes, health.used_bytes
+        memory.buffer_bytes = health.buffer_bytes
         self.memory_share = health.used_bytes / health.max_bytes if health.max_bytes else 0.0
         self.replicas.observe(online=health.online_replicas, responsive=health.responsive_replicas)
         if health.caution and health.caution != self._caution:

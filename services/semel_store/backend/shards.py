@@ -17,7 +17,7 @@ class Shard:
     @property
     def max_bytes(self) -> int:
         """Its memory limit, from INFO or --redis-maxmemory. 0 if it has none."""
-        return self._primary.max_bytes
+        return self._primary.memory.max_bytes
 
     def holds(self, key: str) -> bool:
         return self._topology.owner(key) == self._address

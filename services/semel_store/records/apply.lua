@@ -1,16 +1,38 @@
 -- Applies a batch of operations on key records.
 --
--- KEYS, two for each operation: the key, and its shard's set of unfinished claims (scored by expiry)
--- ARGV: whether there is room for claims, the reply's byte limit, then for each operation its head and its tail.
---       A claim's head ends with the headers of the records that the store has let it pass.
--- Returns for each operation a number, an error's text, or for a claim {state, header, response} of each rival.
+-- KEYS: the policy's ledger, then each operation's key
+-- ARGV: the threshold, the size of a small resource, whether memory is critical, the bytes of keys and of bodies in
+--       the policy's other ledgers, its limit (or -1 if that is not known), the reply's byte limit, then for each
+--       operation its head and its tail. A claim's head ends with the headers of the records that the store has let it pass.
+-- Returns for each operation a number, an error's text, or for a claim {state, header, response} of each rival; and
+-- then the ledger's report.
 
-local HEAD, HEAD_BYTES = '>Bc16c16c64I8I8Hc8', 123
+local HEAD, HEAD_BYTES, BEFORE_OPERATIONS = '>Bc16c16c64I8I8Hc8', 123, 7
+local HIGH_WATER = 0.85 -- as in `ledgers.py`
 local CLAIMED, RELEASED, FULL = 0, 6, 7
 local DEFERRED, ASK_AGAIN = -1, -3
-local NOT_HELD, HELD = 0, 1
+local NOT_HELD, HELD, HELD_WITHOUT_BODY = 0, 1, 2
 
-local has_room, reply_room = ARGV[1] == '1', tonumber(ARGV[2])
+local is_critical, other_keys, other_bodies = ARGV[3] == '1', tonumber(ARGV[4]), tonumber(ARGV[5])
+local limit, reply_room = tonumber(ARGV[6]), tonumber(ARGV[7])
+if limit >= 0 and limit ~= ledger.limit then ledger.limit, ledger.limit_at = limit, now end
+
+local function own_bytes()
+  return ledger.key_bytes + ledger.body_bytes + other_keys + other_bodies
+end
+
+local share = share_of(own_bytes(), tonumber(ARGV[1]), ledger.limit)
+local share_for_bodies = math.min(math.max(share, tonumber(ARGV[2])), ledger.limit > 0 and ledger.limit or NEVER)
+
+-- Bodies do not count against new keys, because they are given up to make room.
+local function has_room()
+  return (is_critical and own_bytes() or ledger.key_bytes + other_keys) < share
+end
+
+-- A flood can outrun the eviction of bodies, so those that do not fit are never stored. Failures give way first.
+local function has_room_for_body(record, size)
+  return own_bytes() + string_bytes(size) <= (is_failure(record) and HIGH_WATER or 1) * share_for_bodies
+end
 
 -- The records that may stand in a claim's way. If there may be more, also whether asking again would find others.
 local function find_rivals(key, terms)
@@ -44,16 +66,16 @@ local function describe(key, rivals, op)
     local response = replays and tail_of(key, record) or ''
     if #response > reply_room then return DEFERRED end
     reply_room = reply_room - #response
-    described[n] = {state_of(record), encode(record), response}
+    described[n] = {state_of(record), record.header, response}
   end
   return described
 end
 
 local function write(key, op, record, tail)
   save(key, record, tail)
-  local entry = op.digest .. caller_of(record)
-  if record.state == DONE then call('ZREM', op.unfinished, entry)
-  else call('ZADD', op.unfinished, formatted[expires_at(record)], entry) end
+  local unfinished, entry = unfinished_entry(key, op.digest, record)
+  if record.state == DONE then call('ZREM', unfinished, entry)
+  else call('ZADD', unfinished, formatted[expires_at(record)], entry) end
 end
 
 local function claim(key, op)
@@ -63,16 +85,18 @@ local function claim(key, op)
     if cut_short and pruned then return ASK_AGAIN end
     for _, record in ipairs(rivals) do
       -- A record that has changed since the store saw it has another header, and so is shown again.
-      if cut_short or not string.find(op.head, encode(record), HEAD_BYTES + 1, true) then return describe(key, rivals, op) end
+      if cut_short or not string.find(op.head, record.header, HEAD_BYTES + 1, true) then
+        return describe(key, rivals, op)
+      end
     end
-    if not has_room then return FULL end
+    if not has_room() then return FULL end
     for _, record in ipairs(rivals) do
-      if string.find(op.head, 'R' .. encode(record), HEAD_BYTES + 1, true) then
+      if string.find(op.head, 'R' .. record.header, HEAD_BYTES + 1, true) then
         remove(key, record)
         bury(key, record.owner)
       end
     end
-  elseif not has_room then
+  elseif not has_room() then
     return FULL
   end
   op.state, op.claimed_at, op.ends_at = RUNNING, now, now + op.run
@@ -90,6 +114,7 @@ local function renew(key, op)
   if not record then return NOT_HELD end
   -- A claim that merely lapsed runs on, and an abandoned one does not.
   if record.state == RUNNING and record.ends_at < now + op.run then
+    count(key, record, -1)
     record.ends_at = now + op.run
     write(key, op, record, tail_of(key, record))
   end
@@ -100,16 +125,20 @@ local function complete(key, op)
   local record = load_owned(key, op)
   if not record then return NOT_HELD end
   if record.state ~= DONE then
+    count(key, record, -1)
     record.state, record.ends_at, record.status, record.redirected_from = DONE, now, op.status, op.redirected_from
-    write(key, op, record, op.tail)
+    local fits = op.tail == '' or has_room_for_body(record, #op.tail)
+    write(key, op, record, fits and op.tail or '')
+    if not fits then ledger.bodiless_until = math.max(ledger.bodiless_until, expires_at(record)) end
   end
-  return HELD
+  return record.tail_bytes == 0 and op.tail ~= '' and HELD_WITHOUT_BODY or HELD
 end
 
 local function abandon(key, op)
   local record = load_owned(key, op)
   if not record then return NOT_HELD end
   if record.state ~= DONE then
+    count(key, record, -1)
     record.state, record.ends_at = UNKNOWN, now
     write(key, op, record, tail_of(key, record))
   end
@@ -121,10 +150,10 @@ local function release(key, op)
   if record and record.state == DONE then return HELD end
   if record then
     remove(key, record)
-    call('ZREM', op.unfinished, op.digest .. caller_of(record))
+    call('ZREM', unfinished_entry(key, op.digest, record))
   end
   -- Refused claims are released too, so tombstones alone could fill what room is left.
-  if record or has_room then bury(key, op.owner) end
+  if record or has_room() then bury(key, op.owner) end
   return record and HELD or NOT_HELD
 end
 
@@ -136,13 +165,15 @@ local function apply(name, kind)
   return key and operations[kind](key, op) or MUST_MIGRATE
 end
 
-for n = 1, #KEYS / 2 do
+for n = 1, #KEYS - 1 do
   local kind
-  op.unfinished, op.head, op.tail = KEYS[2 * n], ARGV[2 * n + 1], ARGV[2 * n + 2]
+  op.head, op.tail = ARGV[BEFORE_OPERATIONS + 2 * n - 1], ARGV[BEFORE_OPERATIONS + 2 * n]
   kind, op.digest, op.owner, op.terms, op.run, op.retention, op.status, op.redirected_from = struct.unpack(HEAD, op.head)
-  local ok, result = pcall(apply, KEYS[2 * n - 1], kind)
+  local ok, result = pcall(apply, KEYS[n + 1], kind)
   results[n] = ok and result or tostring(type(result) == 'table' and result.err or result)
 end
--- One shard for each batch is enough to clear, over time, the entries of records that expired unfinished.
-call('ZREMRANGEBYSCORE', KEYS[2], '-inf', now)
+-- One slot for each batch is enough to clear, over time, the entries of records that expired unfinished.
+call('ZREMRANGEBYSCORE', of_slot('claims', KEYS[2]), '-inf', now)
+save_ledger()
+results[#results + 1] = report_ledger()
 return results

@@ -26,8 +26,8 @@ class Terms(NamedTuple):
 
     caller: bytes  # everything that might name the caller
     request: bytes
-    identity: bytes  # 8 bytes for the means that named the caller, and 8 for the name; zeros if nothing did
     steady: bytes  # the credentials that stay the same between retries; NO_DIGEST from the first release
+    identity: bytes  # 8 bytes for the means that named the caller, and 8 for the name; zeros if nothing did
     redrive: int
 
 
@@ -44,7 +44,7 @@ class StoredRecord(NamedTuple):
 def terms_of(claim: Claim) -> Terms:
     scoped = claim.identified_by != UNIDENTIFIED
     identity = claim.identified_by + claim.caller[:8] if scoped else claim.user.ljust(16, b"\0")
-    return Terms(claim.caller, claim.request, identity, claim.steady.ljust(8, b"\0"), claim.redrive)
+    return Terms(claim.caller, claim.request, claim.steady.ljust(8, b"\0"), identity, claim.redrive)
 
 
 def decide(claim: Claim, records: Iterable[StoredRecord]) -> Verdict | None:

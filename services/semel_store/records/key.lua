@@ -7,12 +7,22 @@
 --   't' .. owner .. moment      a tombstone, which refuses a stalled copy of a claim that was released
 --
 -- and the records are in the hash `semel:records:...`, as 'h' .. owner for the header and 'b' .. owner for the rest.
+--
+-- A plain key that has given up its body moves to a hash that it shares with others, which takes half the memory:
+-- `semel:bodiless:...:END` holds the headers of those that expire shortly before END. The string `semel:unfinished:...`
+-- lists the ENDs of its slot. The first release kept a set under that name, and fails while it is a string, so it never
+-- misses a key that has moved.
+--
 -- The first release kept a hash under the key's name. Its store fails on both of these types, so it never misses a
 -- record. Scripts leave such a hash to `migrate.lua`.
 
 local TOMBSTONE_MS = 15 * 60 * 1000 -- as long as TCP keeps trying to deliver a stalled claim
 local MAX_MATCHES = 32 -- in one range of the index
 local PRUNE_MEMBERS = 8 -- more than any operation adds, so that the index stays bounded
+local GENERATIONS_PER_LIFE = 4 -- more would free memory sooner, but a new key is looked for in each
+-- What Redis takes beyond the strings, as measured by `tests/store/test_counts.py`.
+local KEY_BYTES, FIELD_BYTES, HASH_BYTES, UNFINISHED_BYTES = 104, 60, 400, 50
+local INDEXED_BYTES, TOMBSTONE_BYTES = 780, 215
 local MIGRATING = 'migrating' -- a member for as long as records of the first release remain to be moved
 local MUST_MIGRATE = -2 -- a script's answer for such a key
 local PAST_ALL = string.rep('\255', 33) -- sorts after whatever follows a mark
@@ -27,25 +37,87 @@ local function companion(kind, name)
   return 'semel:' .. kind .. string.sub(name, #'semel:key' + 1)
 end
 
+-- A key that the keys of one hash slot share.
+local function of_slot(kind, name)
+  return 'semel:' .. kind .. string.sub(name, #'semel:key' + 1, -34)
+end
+
 local function as_indexed(name)
   return {name = name, records = companion('records', name)}
 end
 
--- Returns nothing for a key that must be migrated first.
-local function open(name)
-  local value = redis.pcall('GET', name)
-  if not value then return {name = name} end
+local function generations_of(name)
+  local listed, generations = redis.pcall('GET', of_slot('unfinished', name)), {}
+  if type(listed) ~= 'string' then return generations end
+  for ends_at in string.gmatch(listed, '%d+') do
+    if tonumber(ends_at) > now then generations[#generations + 1] = ends_at end
+  end
+  return generations
+end
+
+local function bodiless_field(name)
+  local function word(at) return tonumber(string.sub(name, at, at + 7), 16) end
+  return struct.pack('>I4I4I4', word(-24), word(-16), word(-8))
+end
+
+local function as_bodiless(name, hash, field, header)
+  return {name = name, bodiless = hash, field = field, only = decode(header)}
+end
+
+local function open_missing(name)
+  local field
+  for _, generation in ipairs(generations_of(name)) do
+    field = field or bodiless_field(name)
+    local hash = of_slot('bodiless', name) .. ':' .. generation
+    local header = call('HGET', hash, field)
+    local key = header and as_bodiless(name, hash, field, header)
+    if key and expires_at(key.only) > now then return key end
+  end
+  return {name = name}
+end
+
+-- Returns nothing for a key that must be migrated first. With `header_only`, a large response is not copied into Lua.
+local function open(name, header_only)
+  local value
+  if header_only then value = redis.pcall('GETRANGE', name, 0, HEADER_BYTES) else value = redis.pcall('GET', name) end
+  if not value or value == '' then return open_missing(name) end
   if type(value) == 'string' then
-    local record = decode(value)
+    local record = decode(value, header_only and call('STRLEN', name))
     return expires_at(record) > now and {name = name, only = record, value = value} or {name = name}
   end
   if call('TYPE', name).ok ~= 'hash' and not call('ZSCORE', name, MIGRATING) then return as_indexed(name) end
 end
 
+local function life_of(record)
+  return expires_at(record) - record.claimed_at
+end
+
+-- The bytes that a record takes for as long as it lives, and those that giving up its body would free.
+local function cost_of(key, record)
+  local length, all = #record.header, nil
+  local least = key.records and INDEXED_BYTES or FIELD_BYTES + string_bytes(length)
+  if key.bodiless then return least, 0 end
+  if key.records then all = least + (record.tail_bytes > 0 and string_bytes(record.tail_bytes) or 0)
+  else all = KEY_BYTES + string_bytes(#key.name) + string_bytes(length + record.tail_bytes) end
+  if record.state ~= DONE then return all + UNFINISHED_BYTES, 0 end
+  return least, all - least
+end
+
+local function generation_of(key)
+  return tonumber(string.match(key.bodiless, '%d+$'))
+end
+
+-- Adds a record to the ledger, or with a `sign` of -1 takes it out.
+local function count(key, record, sign)
+  local key_bytes, body_bytes = cost_of(key, record)
+  local bucket = key.bodiless and generation_of(key) or bucket_of(expires_at(record), life_of(record))
+  tally(bucket, sign, sign * key_bytes, sign * body_bytes, is_failure(record) and sign * body_bytes or 0)
+end
+
 -- The marks under which a record is indexed, and those under which a claim with these terms looks for records.
 -- They find every record that `decisions.py` could let stand in the claim's way.
 local function marks_of(terms)
-  local caller, request, identity, steady = struct.unpack(TERMS, terms)
+  local caller, request, steady, identity = struct.unpack(TERMS, terms)
   local own, same = 'c' .. caller, 'r' .. request
   if identity == ONCE then return {own}, {own}, identity end
   -- The first release took no steady digest, so its records and today's are suspect to one another.
@@ -54,18 +126,23 @@ local function marks_of(terms)
 end
 
 local function remove(key, record)
-  if not key.records then
-    key.only = nil
-    return call('DEL', key.name)
+  count(key, record, -1)
+  if key.records then
+    local marks, _, identity = marks_of(record.terms)
+    for _, mark in ipairs(marks) do call('ZREM', key.name, mark .. identity .. record.owner) end
+    call('HDEL', key.records, 'h' .. record.owner, 'b' .. record.owner)
+  elseif key.bodiless then
+    call('HDEL', key.bodiless, key.field)
+    if call('EXISTS', key.bodiless) == 0 then tally(generation_of(key), 0, -HASH_BYTES, 0, 0) end
+  else
+    call('DEL', key.name)
   end
-  local marks, _, identity = marks_of(record.terms)
-  for _, mark in ipairs(marks) do call('ZREM', key.name, mark .. identity .. record.owner) end
-  call('HDEL', key.records, 'h' .. record.owner, 'b' .. record.owner)
+  key.only, key.bodiless = nil, nil
 end
 
 local function load_indexed(key, owner)
   local header = call('HGET', key.records, 'h' .. owner)
-  return header and decode(header)
+  return header and decode(header, #header + call('HSTRLEN', key.records, 'b' .. owner))
 end
 
 local function load(key, owner)
@@ -74,8 +151,9 @@ local function load(key, owner)
 end
 
 local function tail_of(key, record)
+  if record.tail_bytes == 0 then return '' end
   if key.records then return call('HGET', key.records, 'b' .. record.owner) end
-  return string.sub(key.value, HEADER_BYTES + 1)
+  return string.sub(key.value, #record.header + 1)
 end
 
 -- An indexed key lives as long as its last record, so what has expired before that is removed by hand.
@@ -98,33 +176,39 @@ local function keep_until(key, moment)
   call('PEXPIREAT', key.records, expiry)
 end
 
-local function add_indexed(key, record, tail)
-  local marks, _, identity = marks_of(record.terms)
-  for _, mark in ipairs(marks) do call('ZADD', key.name, 0, mark .. identity .. record.owner) end
-  call('HSET', key.records, 'h' .. record.owner, encode(record), 'b' .. record.owner, tail)
-  keep_until(key, expires_at(record))
-end
+local save
 
 local function make_indexed(key)
   if key.records then return end
-  local only, tail = key.only, key.only and tail_of(key)
-  key.records, key.only = as_indexed(key.name).records, nil
+  local only = key.only
+  local tail = only and tail_of(key, only)
+  if only then remove(key, only) end
+  key.records = as_indexed(key.name).records
   call('DEL', key.name, key.records)
-  if only then add_indexed(key, only, tail) end
+  if only then save(key, only, tail) end
 end
 
--- Adds a record, or replaces the one of the same owner.
-local function save(key, record, tail)
+-- Adds a record. To change one, call `count` with -1 for it before the change, and then this.
+function save(key, record, tail)
   if key.only and key.only.owner ~= record.owner then make_indexed(key) end
-  if key.records then return add_indexed(key, record, tail) end
-  key.only, key.value = record, encode(record) .. tail
-  call('SET', key.name, key.value, 'PXAT', formatted[expires_at(record)])
+  record.header, record.tail_bytes = encode(record), #tail
+  if key.records then
+    local marks, _, identity = marks_of(record.terms)
+    for _, mark in ipairs(marks) do call('ZADD', key.name, 0, mark .. identity .. record.owner) end
+    call('HSET', key.records, 'h' .. record.owner, record.header, 'b' .. record.owner, tail)
+    keep_until(key, expires_at(record))
+  else
+    key.only, key.value = record, record.header .. tail
+    call('SET', key.name, key.value, 'PXAT', formatted[expires_at(record)])
+  end
+  count(key, record, 1)
 end
 
 local function bury(key, owner)
   make_indexed(key)
   call('ZADD', key.name, 0, 't' .. owner .. struct.pack('>I6', now + TOMBSTONE_MS))
   keep_until(key, now + TOMBSTONE_MS)
+  tally(bucket_of(now + TOMBSTONE_MS, TOMBSTONE_MS), 0, TOMBSTONE_BYTES, 0, 0)
 end
 
 local function members_between(key, from, to)
@@ -133,4 +217,9 @@ end
 
 local function is_buried(key, owner)
   return key.records and members_between(key, 't' .. owner, 't' .. owner .. PAST_ALL)[1]
+end
+
+-- The set of a slot's unfinished claims, scored by expiry, has a member of the key's digest and the caller for each.
+local function unfinished_entry(key, digest, record)
+  return of_slot('claims', key.name), digest .. caller_of(record)
 end

@@ -4,18 +4,18 @@
 --   'r' .. request   an index, which is not needed
 --   't' .. owner     a tombstone
 --
--- KEYS: the key
+-- KEYS: the policy's ledger, and the key
 -- Returns 1 once the key has been migrated, or 0 if it takes another step.
 
 -- It holds the format, state, status, owner, request, identified_by, claimed_at, ends_at and retention.
 local OLD_HEADER, OLD_HEADER_BYTES = '>BBHc16c16c8I6I6I6', 62
 local FIELDS_AT_A_TIME, ENOUGH_BYTES = 128, 2 ^ 22
 
-local name, remaining = KEYS[1], companion('format1', KEYS[1])
+local name, remaining = KEYS[2], companion('format1', KEYS[2])
 local key = as_indexed(name)
 if call('TYPE', name).ok == 'hash' then
   call('RENAME', name, remaining)
-  key = {name = name}
+  key = open_missing(name)
 elseif open(name) then
   return 1
 end
@@ -34,7 +34,7 @@ local function move_record(caller, value)
   save(key, {
     state = state, status = status, claimed_at = claimed_at, ends_at = ends_at, retention = retention,
     resolved = state == DONE and string.sub(tail, 1, 1) == 'R', redirected_from = NO_DIGEST, owner = owner,
-    terms = caller .. request .. (is_once(state, tail) and ONCE or identity) .. NO_DIGEST .. NO_DIGEST,
+    terms = caller .. request .. NO_DIGEST .. (is_once(state, tail) and ONCE or identity) .. NO_DIGEST,
   }, tail)
 end
 
@@ -55,10 +55,12 @@ local ok, failure = pcall(move_some)
 local expiry = call('PEXPIRETIME', remaining)
 if expiry == -2 then
   if key.records then call('ZREM', name, MIGRATING) end
+  save_ledger()
   return 1
 end
 make_indexed(key)
 call('ZADD', name, 0, MIGRATING)
 keep_until(key, math.max(expiry, now + TOMBSTONE_MS))
+save_ledger()
 if not ok then error(failure) end
 return 0

@@ -12,10 +12,12 @@ from semel_core.store.records import AnyRecordOperation, Claim, Held, Outcome, V
 from semel_core.store.wire import Deferred, Failure, Result
 from semel_store.backend.backend import Argument, Backend, BackendError, Script
 from semel_store.failures import failures
+from semel_store.record_keys import ledger_key, record_key
 from semel_store.records.decisions import decide
+from semel_store.records.ledgers import LEDGER, Ledgers
 from semel_store.records.packing import pack_operation, pack_passed, read_rival
 
-LAYOUT = ("records/record.lua", "records/key.lua")
+LAYOUT = (*LEDGER, "records/record.lua", "records/key.lua")
 APPLY = Script(*LAYOUT, "records/apply.lua")
 MIGRATE = Script(*LAYOUT, "records/migrate.lua")
 MAX_REPLY_BYTES = 4 * 2**20  # of replayed responses in one batch; the rest wait for the next
@@ -24,89 +26,111 @@ MUST_MIGRATE, ASK_AGAIN = -2, -3
 
 _DEFERRED = Deferred()
 _VERDICTS: dict[int, Result] = {-1: _DEFERRED, **{outcome: Verdict(outcome) for outcome in Outcome}}
-_HELD: dict[int, Result] = {0: Held(False), 1: Held(True)}
+_HELD: dict[int, Result] = {0: Held(False), 1: Held(True), 2: Held(True, body_dropped=True)}
 
 
-def record_keys(policy: str, key: bytes) -> tuple[str, str]:
-    """The key and its set of unfinished claims. The first byte spreads a policy over 256 hash slots."""
-    digest = key.hex()
-    return f"semel:key:{{{policy}:{digest[:2]}}}:{digest}", f"semel:unfinished:{{{policy}:{digest[:2]}}}"
+def script_keys(backend: Backend, policy: str, key: bytes) -> list[str]:
+    """The KEYS of a script that works on one idempotency key."""
+    return [ledger_key(policy, key[0] if backend.clustered else None), record_key(policy, key)]
 
 
 async def migrate(backend: Backend, policy: str, key: bytes) -> None:
-    while not await backend.run(MIGRATE, record_keys(policy, key)[:1], []):
+    while not await backend.run(MIGRATE, script_keys(backend, policy, key), []):
         pass
 
 
-async def apply(backend: Backend, operations: list[AnyRecordOperation]) -> list[Result]:
-    if backend.clustered:
-        results = await _apply_by_slot(backend, operations)
-    else:
-        results = await _apply_together(backend, operations, MAX_REPLY_BYTES)
-    # One replay goes out whatever its size, or a response larger than the limit never would.
-    for index, result in enumerate(results):
-        if result is _DEFERRED:
-            [results[index]] = await _apply_together(backend, [operations[index]], ANY_REPLY_BYTES)
-            break
-    return results
+class Records:
+    def __init__(self, backend: Backend, ledgers: Ledgers) -> None:
+        self._backend = backend
+        self._ledgers = ledgers
 
+    async def apply(self, operations: list[AnyRecordOperation]) -> list[Result]:
+        """The operations must all be for one policy."""
+        if self._backend.clustered:
+            results = await self._apply_by_slot(operations)
+        else:
+            results = await self._apply_together(operations, MAX_REPLY_BYTES)
+        # One replay goes out whatever its size, or a response larger than the limit never would.
+        for index, result in enumerate(results):
+            if result is _DEFERRED:
+                [results[index]] = await self._apply_together([operations[index]], ANY_REPLY_BYTES)
+                break
+        return results
 
-async def _apply_by_slot(backend: Backend, operations: list[AnyRecordOperation]) -> list[Result]:
-    tags = [(operation.resource, operation.key[0]) for operation in operations]
-    groups: dict[tuple[str, int], list[AnyRecordOperation]] = defaultdict(list)
-    for tag, operation in zip(tags, operations, strict=True):
-        groups[tag].append(operation)
-    share = MAX_REPLY_BYTES // len(operations)
-    answers = await asyncio.gather(*(_apply_together(backend, group, share * len(group)) for group in groups.values()))
-    remaining = dict(zip(groups, map(iter, answers), strict=True))
-    return [next(remaining[tag]) for tag in tags]
+    async def _apply_by_slot(self, operations: list[AnyRecordOperation]) -> list[Result]:
+        groups: dict[int, list[AnyRecordOperation]] = defaultdict(list)
+        for operation in operations:
+            groups[operation.key[0]].append(operation)
+        share = MAX_REPLY_BYTES // len(operations)
+        answers = await asyncio.gather(*(self._apply_together(group, share * len(group)) for group in groups.values()))
+        remaining = dict(zip(groups, map(iter, answers), strict=True))
+        return [next(remaining[operation.key[0]]) for operation in operations]
 
+    async def _apply_together(self, operations: list[AnyRecordOperation], reply_bytes: int) -> list[Result]:
+        results: list[Result] = [_DEFERRED] * len(operations)
+        pending = dict.fromkeys(range(len(operations)), b"")  # by index, the records that each has been let past
+        while pending:
+            try:
+                replies = await self._run([(operations[n], passed) for n, passed in pending.items()], reply_bytes)
+            except BackendError as error:
+                replies = failures(error, len(pending))
+            again, unmigrated = {}, []
+            for (n, passed), reply in zip(pending.items(), replies, strict=True):
+                if reply == MUST_MIGRATE:
+                    again[n] = passed
+                    unmigrated.append(n)
+                elif isinstance(result := _read_reply(operations[n], reply, passed), bytes):
+                    again[n] = result
+                else:
+                    results[n] = result
+            if unmigrated:
+                errors = await asyncio.gather(*(self._try_to_migrate(operations[n]) for n in unmigrated))
+                for n, failure in zip(unmigrated, errors, strict=True):
+                    if failure:
+                        results[n] = failure
+                        del again[n]
+            pending = again
+        return results
 
-async def _apply_together(backend: Backend, operations: list[AnyRecordOperation], reply_bytes: int) -> list[Result]:
-    results: list[Result] = [_DEFERRED] * len(operations)
-    pending = dict.fromkeys(range(len(operations)), b"")  # by index, the records that each has been let past
-    while pending:
+    async def _run(self, operations: list[tuple[AnyRecordOperation, bytes]], reply_bytes: int) -> Any:
+        first, room = operations[0][0], self._backend.room()
+        policy, account = first.resource, self._ledgers.account(first.resource)
+        part = account.part_of(first.key[0])
+        keys, packed, size = [account.names[part]], list[Argument](), 0
+        # Only a gateway's claim tells the limit. In a cluster, the ledger of another slot may have heard it last.
+        limit = account.totals.limit if self._backend.clustered and account.totals.limit_at else -1
+        for operation, passed in operations:
+            head, tail = pack_operation(operation)
+            keys.append(record_key(policy, operation.key))
+            packed += head + passed, tail
+            size += len(tail)
+            if type(operation) is Claim and operation.max_stored_bytes is not None:
+                limit = operation.max_stored_bytes
+        args = [
+            room.threshold,
+            room.small_bytes,
+            int(room.is_critical),
+            *account.elsewhere(part),
+            limit,
+            reply_bytes,
+            *packed,
+        ]
+        room.reserve(size)
         try:
-            replies = await _run(backend, [(operations[n], passed) for n, passed in pending.items()], reply_bytes)
+            *replies, report = await self._backend.run(APPLY, keys, args, size)
+            size = account.update(part, report)
+        finally:
+            room.settle(size)
+        if size > 0:
+            self._ledgers.check(policy, room)
+        return replies
+
+    async def _try_to_migrate(self, operation: AnyRecordOperation) -> Result | None:
+        try:
+            await migrate(self._backend, operation.resource, operation.key)
         except BackendError as error:
-            replies = failures(error, len(pending))
-        again, unmigrated = {}, []
-        for (n, passed), reply in zip(pending.items(), replies, strict=True):
-            if reply == MUST_MIGRATE:
-                again[n] = passed
-                unmigrated.append(n)
-            elif isinstance(result := _read_reply(operations[n], reply, passed), bytes):
-                again[n] = result
-            else:
-                results[n] = result
-        if unmigrated:
-            errors = await asyncio.gather(*(_try_to_migrate(backend, operations[n]) for n in unmigrated))
-            for n, failure in zip(unmigrated, errors, strict=True):
-                if failure:
-                    results[n] = failure
-                    del again[n]
-        pending = again
-    return results
-
-
-async def _run(backend: Backend, operations: list[tuple[AnyRecordOperation, bytes]], reply_bytes: int) -> Any:
-    keys: list[str] = []
-    args: list[Argument] = [int(backend.admits_claims), reply_bytes]
-    size = 0
-    for operation, passed in operations:
-        head, tail = pack_operation(operation)
-        keys += record_keys(operation.resource, operation.key)
-        args += head + passed, tail
-        size += len(tail)
-    return await backend.run(APPLY, keys, args, size)
-
-
-async def _try_to_migrate(backend: Backend, operation: AnyRecordOperation) -> Result | None:
-    try:
-        await migrate(backend, operation.resource, operation.key)
-    except BackendError as error:
-        return failures(error, 1)[0]
-    return None
+            return failures(error, 1)[0]
+        return None
 
 
 def _read_reply(operation: AnyRecordOperation, reply: Any, passed: bytes) -> Result | bytes:

@@ -8,9 +8,9 @@ from semel_core.store.records import Abandon, AnyRecordOperation, Claim, Complet
 from semel_store.records.decisions import StoredRecord, Terms, is_replaced, terms_of
 
 # The kind, key, owner, terms, run, retention, status and where a redirect came from.
-_head = struct.Struct(">B16s16s16s16s16s8sQQQH8s").pack
+_head = struct.Struct(">B16s16s16s16s8s16sQQQH8s").pack
 _KINDS = {Claim: 1, Renew: 2, Complete: 3, Abandon: 4, Release: 5}
-_read_header = struct.Struct(">2x?H18x8s16s16s16s16s8sQ").unpack  # the header of `record.lua`, less its times
+_HEADER = struct.Struct(">2x?xH18x16s16s16s8s16sQ8s")  # that of `record.lua`, less its times
 
 
 def pack_operation(op: AnyRecordOperation) -> tuple[bytes, bytes]:
@@ -28,7 +28,7 @@ def pack_operation(op: AnyRecordOperation) -> tuple[bytes, bytes]:
 
 def read_rival(rival: list[Any]) -> StoredRecord:
     state, header, response = rival
-    resolved, status, redirected_from, owner, *terms = _read_header(header)
+    resolved, status, owner, *terms, redirected_from = _HEADER.unpack(header.ljust(_HEADER.size, b"\0"))
     return StoredRecord(state, resolved, status, redirected_from, owner, Terms(*terms), response)
 
 

@@ -22,7 +22,7 @@ from semel_core.store.recovery import (
 from semel_core.store.resolved import pack_resolved
 from semel_store.backend.backend import Argument, Backend, Script
 from semel_store.records.once import once_caller
-from semel_store.records.operations import LAYOUT, MUST_MIGRATE, migrate, record_keys
+from semel_store.records.operations import LAYOUT, MUST_MIGRATE, migrate, script_keys
 from semel_store.recovery.views import read_record
 
 log = structlog.get_logger()
@@ -54,7 +54,7 @@ async def settle(backend: Backend, operation: FreeKey | ResolveKey) -> Settled:
             return Settled(Settlement.NOT_A_RESULT)
         args += operation.status, pack_resolved(operation.content_type, operation.body)
         event, fields = "key_resolved", {"status": operation.status}
-    outcome = Settlement(await backend.run(SETTLE, record_keys(policy, digest), args))
+    outcome = Settlement(await backend.run(SETTLE, script_keys(backend, policy, digest), args))
     if outcome in (Settlement.CHANGED, Settlement.REPEATED):
         log.warning(
             event, policy=policy, key=digest.hex(), handle=handle, **fields, repeated=outcome is Settlement.REPEATED
@@ -77,7 +77,7 @@ async def _read(
     """Redis's time and some records with their callers. In steps, since any number of callers may use one key."""
     cursor = b"c"
     while cursor:
-        reply = await backend.run(GET, record_keys(policy, digest)[:1], [cursor])
+        reply = await backend.run(GET, script_keys(backend, policy, digest), [cursor])
         if reply == MUST_MIGRATE:
             await migrate(backend, policy, digest)
         else:

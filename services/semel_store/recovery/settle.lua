@@ -1,13 +1,13 @@
 -- Frees or resolves one record, if it is still the one that was shown. Only an unknown outcome can be resolved, and
 -- only that or a failure can be freed.
 --
--- KEYS: the key, which has been migrated, and its shard's set of unfinished claims
+-- KEYS: the policy's ledger, and the key, which has been migrated
 -- ARGV: the key's digest, the caller, the handle, a receipt (the digest of this operation), and to resolve, the status
 --       and the response
 -- Returns a Settlement.
 
 local CHANGED, REPEATED, GONE, STILL_RUNNING, FINISHED = 0, 1, 2, 3, 4
-local key, unfinished = open(KEYS[1]), KEYS[2]
+local key = open(KEYS[2])
 local digest, caller, handle, receipt, status, response = unpack(ARGV)
 
 if not key then return GONE end
@@ -15,10 +15,9 @@ if is_buried(key, receipt) then return REPEATED end
 local record = find_record(key, caller, function(found) return handle_of(found) == handle end)
 if not record then return GONE end
 if state_of(record) == RUNNING then return STILL_RUNNING end
-local stands = record.resolved or (record.status >= 200 and record.status < 300)
-if record.state == DONE and (status or stands) then return FINISHED end
+if record.state == DONE and (status or not is_failure(record)) then return FINISHED end
 
-if record.state ~= DONE then call('ZREM', unfinished, digest .. caller) end
+if record.state ~= DONE then call('ZREM', unfinished_entry(key, digest, record)) end
 remove(key, record)
 bury(key, record.owner)
 bury(key, receipt)
@@ -27,4 +26,5 @@ if status then
   record.state, record.resolved, record.status, record.ends_at, record.owner = DONE, true, tonumber(status), now, receipt
   save(key, record, response)
 end
+save_ledger()
 return CHANGED

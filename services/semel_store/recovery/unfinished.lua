@@ -1,6 +1,6 @@
 -- Reads the next few entries of some of a policy's sets of unfinished claims, the last to expire first.
 --
--- KEYS: the sets
+-- KEYS: the policy's ledger, then the sets
 -- ARGV: the expiry to go on from, how many entries to read below it, then for each set what its keys' names begin with
 -- Returns now, and for each set whether it may have more, and {expiry, entry, record if its outcome is unknown} for each.
 -- In place of a record it may give MUST_MIGRATE.
@@ -24,8 +24,8 @@ local function describe(entries, prefix, found)
 end
 
 local sets = {}
-for n, set in ipairs(KEYS) do
-  local entries = {}
+for n = 1, #KEYS - 1 do
+  local set, entries = KEYS[n + 1], {}
   describe(entries, ARGV[n + 2], call('ZRANGE', set, from, from, 'BYSCORE', 'REV', 'WITHSCORES'))
   local below = call('ZRANGE', set, '(' .. from, now, 'BYSCORE', 'REV', 'LIMIT', 0, count, 'WITHSCORES')
   describe(entries, ARGV[n + 2], below)

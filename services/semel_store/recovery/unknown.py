@@ -6,11 +6,13 @@ from typing import Any, NamedTuple
 
 from semel_core.store.recovery import KeyRecord, ListUnknown, UnknownPage
 from semel_store.backend.backend import Backend, Script
-from semel_store.records.operations import LAYOUT, MUST_MIGRATE, migrate, record_keys
+from semel_store.record_keys import SLOTS, ledger_key, slot_key
+from semel_store.records.operations import LAYOUT, MUST_MIGRATE, migrate
 from semel_store.recovery.views import read_record
 from semel_store.resource_index.index import POLICY, ResourceIndex
 
 UNFINISHED = Script(*LAYOUT, "recovery/shown.lua", "recovery/unfinished.lua", read_only=True)
+ADOPT = Script("records/adopt.lua", "recovery/adopt_all.lua")
 ENTRIES_PER_SET = 4  # in each step, which so reads a thousand at most
 SETS_PER_SCRIPT = 64  # where they need not share a slot
 SEARCH_SECONDS = 1.0  # to wait for a search for policies
@@ -57,14 +59,17 @@ async def _step(
     backend: Backend, policy: str, after: Position
 ) -> tuple[int, list[tuple[Position, KeyRecord]], Position | None]:
     """Redis's time, the next unknown outcomes, and the position up to which those are all, unless that is the end."""
-    names = [record_keys(policy, bytes([first])) for first in range(256)]
     size = 1 if backend.clustered else SETS_PER_SCRIPT
 
-    async def read(group: list[tuple[str, str]]) -> Any:
-        prefixes = [key[:-2] for key, _ in group]
-        return await backend.run(UNFINISHED, [index for _, index in group], [after.expiry, ENTRIES_PER_SET, *prefixes])
+    async def read(slots: range) -> Any:
+        old = [slot_key("unfinished", policy, slot) for slot in slots]
+        if after == START and await backend.command("EXISTS", *old):
+            await backend.run(ADOPT, old, [])
+        keys = [ledger_key(policy, slots[0]), *(slot_key("claims", policy, slot) for slot in slots)]
+        prefixes = [f"{slot_key('key', policy, slot)}:" for slot in slots]
+        return await backend.run(UNFINISHED, keys, [after.expiry, ENTRIES_PER_SET, *prefixes])
 
-    replies = await asyncio.gather(*(read(names[start : start + size]) for start in range(0, len(names), size)))
+    replies = await asyncio.gather(*(read(SLOTS[start : start + size]) for start in SLOTS[::size]))
     sets = [one for _, some in replies for one in some]
     if old := {entry[:16] for _, entries in sets for _, entry, shown in entries if shown == MUST_MIGRATE}:
         await asyncio.gather(*(migrate(backend, policy, digest) for digest in old))

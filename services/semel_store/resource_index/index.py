@@ -29,7 +29,7 @@ KEYS_PER_SCAN = 1000  # One SCAN of this many keys takes about a millisecond.
 # in a digit.
 SCAN_PATTERN = "semel:[su]*[^0-9]"
 
-_resource_in = re.compile(rb"semel:(?:(sink)|unfinished):\{([a-z0-9-]+/[a-z0-9.-]+)[:}]").match
+_resource_in = re.compile(rb"semel:(?:(sink)|unfinished|usage):\{([a-z0-9-]+/[a-z0-9.-]+)[:}]").match
 
 
 class Listing(NamedTuple):
@@ -52,14 +52,23 @@ class ResourceIndex:
 
     async def read(self, patience_seconds: float) -> Listing:
         """Read the index, after a search if one is due. A search that outlasts the patience goes on for later calls."""
-        age_ms, names = await self._backend.run(READ, INDEX_KEYS, [SEARCH_MARK])
-        if not 0 <= age_ms < REFRESH_SECONDS * 1000:
-            if self._search is None or self._search.done():
-                self._search = self._start(self._search_all())
-            await asyncio.wait([self._search], timeout=patience_seconds)
-            age_ms, names = await self._backend.run(READ, INDEX_KEYS, [SEARCH_MARK])
-        parts = sorted(name.decode().partition("/") for name in names)
-        return Listing({kind: [name for its, _, name in parts if its == kind] for kind in (POLICY, SINK)}, age_ms >= 0)
+        age_ms, listing = await self._read()
+        if 0 <= age_ms < REFRESH_SECONDS * 1000:
+            return listing
+        if self._search is None or self._search.done():
+            self._search = self._start(self._search_all())
+        await asyncio.wait([self._search], timeout=patience_seconds)
+        return await self.peek()
+
+    async def peek(self) -> Listing:
+        """What is registered, with no search."""
+        return (await self._read())[1]
+
+    async def _read(self) -> tuple[int, Listing]:
+        age_ms, members = await self._backend.run(READ, INDEX_KEYS, [SEARCH_MARK])
+        parts = sorted(member.decode().partition("/") for member in members)
+        names = {kind: [name for its, _, name in parts if its == kind] for kind in (POLICY, SINK)}
+        return age_ms, Listing(names, age_ms >= 0)
 
     def _start(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         task = asyncio.create_task(work)

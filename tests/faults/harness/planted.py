@@ -17,17 +17,18 @@ def claim_in_two_steps():
     from semel_store.backend.backend import Script
     from semel_store.records import operations as records
 
-    look, clear, apply = Script(), Script(), records.apply
+    look, clear, apply = Script(), Script(), records.Records.apply
     look.source += "\nreturn redis.call('EXISTS', KEYS[1])"
     clear.source += "\nreturn redis.call('DEL', KEYS[1])"
 
-    async def look_then_apply(backend, operations):
-        keys = [records.record_keys(op.resource, op.key)[0] for op in operations if type(op) is Claim]
+    async def look_then_apply(self, operations):
+        backend = self._backend
+        keys = [records.record_key(op.resource, op.key) for op in operations if type(op) is Claim]
         taken = await asyncio.gather(*(backend.run(look, [key], []) for key in keys))
         await asyncio.gather(*(backend.run(clear, [key], []) for key, was in zip(keys, taken, strict=True) if not was))
-        return await apply(backend, operations)
+        return await apply(self, operations)
 
-    records.apply = look_then_apply
+    records.Records.apply = look_then_apply
 
 
 def acknowledge_before_delivery():

@@ -1,0 +1,4 @@
+-- KEYS: a ledger
+-- Returns its report.
+
+return report_ledger()
