@@ -8,9 +8,6 @@ import pytest
 
 from semel_core.store import records
 from semel_core.store.queues import Fate
-from semel_store.backend.backend import Backend
-from semel_store.usage import policies
-from tests.store.keys import Keys
 from tests.store.queue import Queue, row, undelivered
 from tests.support.processes import eventually
 
@@ -60,7 +57,10 @@ async def test_each_resource_is_weighed_on_its_shard(topology, keys, usage):
     report = usage()
     found = entries(report, "policies", keys.policy)
     assert len(found) == len(report["shards"]) == len(topology.primaries())
-    assert (sum(each["keys"] for each in found), {each["marginBytes"] for each in found}) == (300, {0})
+    [whole] = [policy for policy in report["policies"] if policy["name"] == keys.policy]
+    assert sum(each["keys"] for each in found) == whole["keys"] == 300
+    assert sum(each["bytes"] for each in found) == whole["bytes"] > whole["bodyBytes"] > 300 * 2000
+    assert (whole["shareBytes"], whole["bodiesFrom"], whole["shortOfRoom"]) == (None, None, False)
     assert sum(each["bytes"] for each in found) == pytest.approx(weight(topology, f"*key:{{{keys.policy}:*"), rel=0.05)
     [sink] = entries(report, "sinks", queue.sink)
     assert (sink["backlogMessages"], sink["deadLetters"]) == (950, 50)
@@ -86,33 +86,18 @@ async def test_a_full_redis_is_searched_and_measured_and_foreign_keys_are_only_c
             topology.ask(node, "SET", "another-program:{all}", "x" * 2**22)
     on_primaries(topology, "CONFIG", "SET", "maxmemory", 2**19)
     try:
-        report = await eventually(lambda: (found := usage())["complete"] and found)
+        report = await eventually(lambda: (found := usage())["complete"] and is_full(found) and found)
     finally:
         on_primaries(topology, "CONFIG", "SET", "maxmemory", 0)
         await eventually(lambda: admits(keys))
     assert entries(report, "sinks", queue.sink)
-    assert all(s["maxBytes"] == 2**19 and s["refusesMessages"] and s["refusesKeys"] for s in report["shards"])
-    [shard] = [shard for shard in report["shards"] if shard["otherKeys"]]
-    assert shard["otherKeys"] == 1
-    assert shard["otherBytes"] > 2**21
+    assert all(shard["refusesMessages"] and shard["refusesKeys"] for shard in report["shards"])
+    assert max(shard["otherBytes"] for shard in report["shards"]) > 2**21
+
+
+def is_full(report):
+    return all(shard["maxBytes"] == 2**19 for shard in report["shards"])
 
 
 async def admits(keys):
     return (await keys.call(keys.claim(os.urandom(8).hex()))).outcome is records.Outcome.CLAIMED
-
-
-async def test_a_sample_is_scaled_and_given_a_margin(client, redis, name, monkeypatch):
-    await fill(Keys(client, f"default/{name}"), 2000, 100)
-    backend = Backend(redis.url, None)
-    [shard] = backend.shards()
-    total = await shard.command("DBSIZE")
-    whole = await policies.sample_policies(shard, total, used_bytes=2**40, explained_bytes=2**40)
-    monkeypatch.setattr(policies, "SAMPLE_SECONDS", 0)
-    monkeypatch.setattr(policies, "KEYS_PER_SCRIPT", total // 4)
-    part = await policies.sample_policies(shard, total, used_bytes=2**40, explained_bytes=2**40)
-    doubted = await policies.sample_policies(shard, total, used_bytes=2**40, explained_bytes=0)
-    await backend.close()
-    [exact], [estimate] = ([p for p in sample.policies if p.name == f"default/{name}"] for sample in (whole, part))
-    assert (exact.keys, exact.margin_bytes) == (2000, 0)
-    assert part.keys < total / 2 < doubted.keys
-    assert abs(estimate.bytes - exact.bytes) <= 3 * estimate.margin_bytes < exact.bytes / 3

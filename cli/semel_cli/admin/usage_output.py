@@ -7,7 +7,7 @@ from pydantic import Field
 
 from semel_cli.admin.output import counted
 from semel_cli.terminal import table
-from semel_core.api.answers.usage import PolicyUsage, ShardUsage, SinkUsage, Usage
+from semel_core.api.answers.usage import PolicyPart, ShardUsage, SinkUsage, Usage
 from semel_core.formatting import escape_unprintable, size
 
 MAX_ROWS = 20  # of resources, for each shard; the JSON has them all
@@ -70,25 +70,17 @@ def _shard(shard: MarkedShard, report: UsageReport) -> str:
         return f"Redis {address} could not be measured: {escape_unprintable(shard.error)}"
     if limit := shard.max_bytes:
         lines = [f"Redis {address} uses {size(shard.used_bytes)} of {size(limit)} ({_share(shard):.0%})."]
-        for what, share, refused in (
-            ("messages", report.message_limit, shard.refuses_messages),
-            ("keys", report.key_limit, shard.refuses_keys),
-        ):
-            state = "are being REFUSED: the limit is" if refused else "are taken until"
-            lines.append(f"New {what} {state} {share:.0%} ({size(limit * share)}).")
     else:
         lines = [f"Redis {address} uses {size(shard.used_bytes)}. It has no maxmemory, so nothing is ever refused."]
     parts = _parts(shard)
     if rest := parts[MAX_ROWS:]:
         parts[MAX_ROWS:] = [Consumer(sum(part.bytes for part in rest), "", f"{len(rest)} smaller parts", "", "")]
     parts.append(Consumer(shard.redis_bytes, "", "Redis itself", "", ""))
-    parts.append(Consumer(shard.other_bytes, "", "other", _count(shard.other_keys, "key"), ""))
+    parts.append(Consumer(shard.other_bytes, "", "other", "", ""))
     rows = (
         (part.resource, part.data, part.amount, _size(part), f"{part.bytes / shard.used_bytes:.0%}") for part in parts
     )
     lines += ["", table(("RESOURCE", "DATA", "COUNT", "SIZE", "SHARE"), rows)]
-    if shard.sampled_keys < shard.keys:
-        lines.append(f"Policies are from a sample of {shard.sampled_keys:,} of {shard.keys:,} keys.")
     return "\n".join(lines)
 
 
@@ -99,13 +91,13 @@ def _parts(shard: MarkedShard) -> list[Consumer]:
     return sorted(parts, reverse=True)
 
 
-def _policy_part(policy: PolicyUsage) -> Consumer:
+def _policy_part(policy: PolicyPart) -> Consumer:
     step = (
         "Shorten its `retention`, or lower its `maxResponseBytes`. That holds for new records:\n"
         "the others go as they expire, so raise Redis's maxmemory if you need room now."
     )
     count = _count(policy.keys, "key")
-    return Consumer(policy.bytes, f"policy {policy.name}", "records", count, step, policy.margin_bytes)
+    return Consumer(policy.bytes, f"policy {policy.name}", "records", count, step)
 
 
 def _sink_parts(sink: MarkedSink) -> Iterator[Consumer]:

@@ -3,14 +3,15 @@
 import asyncio
 
 from semel_core.api.answers.usage import ShardUsage, SinkUsage, Usage
-from semel_store.backend.backend import CLAIM_MEMORY_SHARE, PUBLISH_MEMORY_SHARE, Backend, BackendError, Shard
+from semel_store.backend.backend import Backend, BackendError, Shard
 from semel_store.backend.health import info_fields
-from semel_store.resource_index.index import SINK, Listing, ResourceIndex
+from semel_store.backend.memory import USABLE
+from semel_store.resource_index.index import POLICY, SINK, Listing, ResourceIndex
 from semel_store.sink_keys import sink_key
-from semel_store.usage.policies import sample_policies
+from semel_store.usage.policies import PolicyCounts
 from semel_store.usage.sinks import weigh_sink
 
-SEARCH_SECONDS = 3.0  # to wait for a search for sinks
+SEARCH_SECONDS = 3.0  # to wait for a search for resources
 SINKS_AT_A_TIME = 4  # Redis runs a pipeline's scripts without a pause
 REDIS_OWN = (
     "used_memory_startup", "mem_clients_normal", "mem_clients_slaves", "mem_replication_backlog", "mem_aof_buffer",
@@ -34,39 +35,35 @@ class Meter:
         try:
             listing = await self._index.read(SEARCH_SECONDS)
         except BackendError:  # its shard is reported below, and the others can still be measured
-            listing = Listing({SINK: []}, complete=False)
-        sinks = listing.names[SINK]
-        shards = await asyncio.gather(*(self._measure_shard(shard, sinks) for shard in self._backend.shards()))
+            listing = Listing({POLICY: [], SINK: []}, complete=False)
+        counts, sinks = PolicyCounts(self._backend, listing.names[POLICY]), listing.names[SINK]
+        shards = await asyncio.gather(*(self._measure_shard(shard, counts, sinks) for shard in self._backend.shards()))
         if all(shard.error for shard in shards):
             raise BackendError(str(shards[0].error))
-        return Usage(
-            shards=shards, message_limit=PUBLISH_MEMORY_SHARE, key_limit=CLAIM_MEMORY_SHARE, complete=listing.complete
-        )
+        policies = counts.wholes(has_maxmemory=any(shard.max_bytes for shard in shards))
+        return Usage(shards=shards, policies=policies, complete=listing.complete)
 
-    async def _measure_shard(self, shard: Shard, all_sinks: list[str]) -> ShardUsage:
+    async def _measure_shard(self, shard: Shard, counts: PolicyCounts, all_sinks: list[str]) -> ShardUsage:
         try:
             info, keys = info_fields(await shard.command("INFO", "memory")), await shard.command("DBSIZE")
+            policies = await counts.read_shard(shard)
             sinks = await self._weigh([sink for sink in all_sinks if shard.holds(sink_key(sink, "state"))])
-            used, own = int(info["used_memory"]), sum(int(info.get(name, 0)) for name in REDIS_OWN)
-            explained = own + sum(sink.bytes for sink in sinks)
-            sample = await sample_policies(shard, keys, used_bytes=used, explained_bytes=explained)
         except BackendError as error:
             return ShardUsage(address=shard.address, error=str(error))
-        policies, limit = sample.policies, int(info.get("maxmemory", 0)) or shard.max_bytes
-        share = used / limit if limit else 0.0
+        used, own = int(info["used_memory"]), sum(int(info.get(name, 0)) for name in REDIS_OWN)
+        counted = sum(policy.bytes for policy in policies) + sum(sink.bytes for sink in sinks)
+        is_full = 0 < USABLE * shard.max_bytes <= used
         return ShardUsage(
             address=shard.address,
             used_bytes=used,
-            max_bytes=limit or None,
-            refuses_messages=share >= PUBLISH_MEMORY_SHARE,
-            refuses_keys=share >= CLAIM_MEMORY_SHARE,
+            max_bytes=shard.max_bytes or None,
+            refuses_messages=is_full,
+            refuses_keys=is_full,
             keys=keys,
-            sampled_keys=sample.keys,
             policies=policies,
             sinks=sinks,
             redis_bytes=own,
-            other_bytes=max(0, used - explained - sum(policy.bytes for policy in policies)),
-            other_keys=sample.foreign_keys,
+            other_bytes=max(0, used - own - counted),
         )
 
     async def _weigh(self, names: list[str]) -> list[SinkUsage]:

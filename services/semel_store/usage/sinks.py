@@ -6,10 +6,10 @@ from semel_core.api.answers.usage import SinkUsage
 from semel_store.backend.backend import Backend, Script
 from semel_store.catalog.layout import Layout
 from semel_store.sink_keys import queue_keys, shard_key, sink_key
-from semel_store.usage.policies import TABLE_BYTES
 
 QUEUE = Script("queues/queue.lua", "usage/queue.lua", read_only=True)
 CATALOG = Script("usage/catalog.lua", read_only=True)
+TABLE_BYTES = 12
 SHARDS_TO_WEIGH = 32  # of each bucket, over which ids spread evenly
 
 

@@ -1,15 +1,30 @@
 """The store's answer to `GET /v1/usage`."""
 
+from datetime import datetime
+
 from pydantic import Field
 
 from semel_core.api.answers.base import Answer
 
 
-class PolicyUsage(Answer):
+class PolicyPart(Answer):
+    """What a policy holds on one shard."""
+
     name: str
     keys: int
     bytes: int
-    margin_bytes: int = Field(description="Two standard errors of the sample; 0 if every key was weighed.")
+
+
+class PolicyUsage(PolicyPart):
+    """What a policy holds on all the shards that could be read, beside its share."""
+
+    body_bytes: int = Field(description="The part of `bytes` that giving up every stored response would free.")
+    failure_bytes: int = Field(description="The part of `bodyBytes` that is not from a 2xx.")
+    share_bytes: int | None = Field(description="The most that it may hold now; null if nothing limits it.")
+    limit_bytes: int | None = Field(description="Its `maxStoredBytes`, if it has one.")
+    bodies_from: datetime | None = Field(description="Successes before this have given up their bodies, if any has.")
+    short_of_room: bool = Field(description="It gives up stored bodies to stay within its share.")
+    refuses_keys: bool
 
 
 class SinkUsage(Answer):
@@ -24,24 +39,21 @@ class SinkUsage(Answer):
 
 class ShardUsage(Answer):
     address: str
-    error: str | None = Field(None, description="Why this shard could not be measured.")
+    error: str | None = Field(None, description="Why this shard could not be read.")
     used_bytes: int = 0
     max_bytes: int | None = Field(None, description="Its `maxmemory`, if it has one.")
-    refuses_messages: bool = Field(False, description="It is at `messageLimit`, so no shard takes new messages.")
-    refuses_keys: bool = Field(False, description="It is at `keyLimit`, so no shard takes new keys.")
+    refuses_messages: bool = Field(False, description="It is so full that none of its sinks takes new messages.")
+    refuses_keys: bool = Field(False, description="It is so full that no policy takes new keys.")
     keys: int = Field(0, description="Redis's, of any kind.")
-    sampled_keys: int = 0
-    policies: list[PolicyUsage] = Field([], description="The largest first, as with `sinks`.")
+    policies: list[PolicyPart] = Field([], description="The largest first, as with `sinks`.")
     sinks: list[SinkUsage] = Field([])
     redis_bytes: int = Field(0, description="Redis's own: what it starts with, its buffers and its scripts.")
-    other_bytes: int = Field(0, description="The rest: other programs' data, and what the estimates missed.")
-    other_keys: int = Field(0, description="Other programs' keys in the store's database.")
+    other_bytes: int = Field(0, description="The rest: other programs' data, and records of 0.1.0 until they migrate.")
 
 
 class Usage(Answer):
-    """Sizes of resources are estimates. Deleted resources are listed for as long as they have data."""
+    """From the store's running counts. A resource is listed for as long as it has data, even a deleted one."""
 
     shards: list[ShardUsage]
-    message_limit: float = Field(description="The share of `maxBytes` from which new messages are refused.")
-    key_limit: float = Field(description="Likewise for new keys.")
-    complete: bool = Field(description="False while Redis is being searched for sinks: ask again soon.")
+    policies: list[PolicyUsage] = Field(description="The largest first.")
+    complete: bool = Field(description="False while Redis is being searched for resources: ask again soon.")
