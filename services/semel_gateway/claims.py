@@ -68,6 +68,7 @@ class ClaimAttempt:
             destination(request, seal.key),
             parse_redrive(request.fields[REDRIVE]) if REDRIVE in request.fields else 0,
             policy.release_on_status,
+            max_stored_bytes=policy.max_stored_bytes or 0,
         )
         self.confirmed = False
         self.lapses_at = 0.0  # This is by our own clock, and is never later than by the store's.

@@ -50,10 +50,15 @@ def for_verdict(verdict: Verdict, counted_headers: list[bytes]) -> Problem:
             )
             return _naming(counted_headers, Problem(422, "caller-changed", detail, originalStatus=verdict.status))
         case Outcome.REPLAY:
-            detail = "This request has already run, but its answer was too large to keep or cannot be read."
+            detail = (
+                "This request has already run, and will not run again. Its answer was too large to keep, "
+                "was given up for want of room, or cannot be read."
+            )
             return Problem(410, "response-not-stored", detail, originalStatus=verdict.status)
         case Outcome.FULL:
-            return store_unavailable().because("Redis is too full for new keys")
+            detail = "There is no room to record a new key, so the request was not run. Try again with the same key."
+            problem = Problem(503, "store-unavailable", detail, retry_after=RETRY_AFTER_SECONDS)
+            return problem.because("the policy's share of Redis, or Redis itself, is too full for new keys")
         case _:
             return store_unavailable().because("the claim had been released before it landed")
 

@@ -50,6 +50,7 @@ def test_policy_defaults():
         "onStoreUnavailable": "Reject",
         "maxRequestBytes": "10Mi",
         "maxResponseBytes": "1Mi",
+        "maxStoredBytes": None,
         "errorHeaders": {},
         "documentationUrl": "",
     }

@@ -48,5 +48,6 @@ class DynamicSettings(SettingsStruct, frozen=True, kw_only=True):
     on_store_unavailable: Literal["Reject", "Forward"]
     max_request_bytes: int
     max_response_bytes: int
+    max_stored_bytes: int | None = None
     error_headers: dict[str, str]
     documentation_url: str

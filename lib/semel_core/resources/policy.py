@@ -148,6 +148,11 @@ class PolicyDynamic(Model):
     max_response_bytes: Annotated[int, size("1", "16Mi")] = setting(
         "1Mi", "The largest response body that is stored. A larger one reaches the first caller, and retries get a 410."
     )
+    max_stored_bytes: Annotated[int, size("1", "1Ti")] | None = setting(
+        None,
+        "The most that this policy may hold in Redis, if that is less than its share. "
+        "At the limit it gives up stored responses, and refuses new keys only when none is left.",
+    )
     error_headers: ByHeader[HeaderValue] = setting(
         {},
         "Headers added to the gateway's own errors. They replace its own of the same name. "

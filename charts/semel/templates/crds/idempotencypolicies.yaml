@@ -270,6 +270,17 @@ spec:
                   rule: '(type(self) == int || self.matches("^(([0-9]+\\.[0-9]*|\\.[0-9]+|[0-9]+)(Ki|Mi|Gi|Ti|k|M|G|T|))$"))
                     && [type(self) == int ? double(self) : quantity(self).asApproximateFloat()].all(n, n + 1.0 > 1.0 && n
                     <= 16777216.0)'
+              maxStoredBytes:
+                description: 'The most that this policy may hold in Redis, if that is less than its share. At the limit it
+                  gives up stored responses, and refuses new keys only when none is left. Bytes, or a quantity such as 512Ki,
+                  from 1 to 1Ti. Dynamic: a change applies in place, with no restart.'
+                maxLength: 32
+                x-kubernetes-int-or-string: true
+                x-kubernetes-validations:
+                - message: must be from 1 to 1Ti, written as bytes or a quantity such as 512Ki or 10Mi
+                  rule: '(type(self) == int || self.matches("^(([0-9]+\\.[0-9]*|\\.[0-9]+|[0-9]+)(Ki|Mi|Gi|Ti|k|M|G|T|))$"))
+                    && [type(self) == int ? double(self) : quantity(self).asApproximateFloat()].all(n, n + 1.0 > 1.0 && n
+                    <= 1099511627776.0)'
               errorHeaders:
                 description: 'Headers added to the gateway''s own errors. They replace its own of the same name. An empty
                   Access-Control-Allow-Origin turns its CORS headers off. Dynamic: a change applies in place, with no restart.'
