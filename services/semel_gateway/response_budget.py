@@ -86,7 +86,7 @@ class ResponseBudget:
                 more = size - self._shares.get(cycle, 0)
                 while more > self._budget.free_bytes and response.connection is not None:
                     self._drop_slow_readers()
-                    await self._budget.wait_for_room(more)
+                    await self._budget.wait_for_room(more, 2)
         self._hold(cycle, size)
 
     def _hold(self, cycle: RequestCycle, size: int) -> None:

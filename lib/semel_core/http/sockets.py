@@ -7,6 +7,9 @@ import socket
 import struct
 import termios
 
+# Writers wait once more than this is unsent. The kernel's buffer keeps the line busy, so ours can be nearly empty.
+WRITE_HIGH_WATER_BYTES = 2 * 2**10
+
 _RESET_ON_CLOSE = struct.pack("ii", 1, 0)
 
 

@@ -1,13 +1,12 @@
-"""One memory budget for all the request bodies that a service buffers."""
+"""Reading whole request bodies within a service's memory budget."""
 
-import asyncio
-import contextlib
 import io
 import time
 
 from semel_core.api.asgi import Receive, Scope
 from semel_core.api.problems import Problem
-from semel_core.server.load import overloaded
+from semel_core.runtime.memory import MemoryBudget
+from semel_core.server.load import SMALL_BODY_BYTES, overloaded
 from semel_core.server.request_cycle import ClientGone, RequestCycle
 
 # This rides out a burst, and still tells a client of real overload before its own timeout.
@@ -17,50 +16,28 @@ GRACE_SECONDS = 30.0
 MIN_BYTES_PER_SECOND = 16 * 1024
 
 
-class BodyBudget:
+class BodyBudget(MemoryBudget):
     """A body is charged only for bytes that have arrived, so announcing a large one takes nothing from others.
 
     Each part is admitted only while all the rest of that body would fit too. The body admitted last can therefore
     always finish, and half-read bodies never fill the budget and wait for one another.
     """
 
-    def __init__(self, total_bytes: int):
-        self.total_bytes = total_bytes
-        self.free_bytes = total_bytes
-        self._freed = asyncio.Event()
-
-    def read(self, scope: Scope, receive: Receive, limit: int) -> "_Share":
+    def read(self, scope: Scope, receive: Receive, limit: int) -> "_Body":
         """`async with` gives the whole body, charged until the block ends. Raises ClientGone, or 408, 413 or 503."""
-        return _Share(self, scope["cycle"], receive, limit if limit < self.total_bytes else self.total_bytes)
+        return _Body(self, scope["cycle"], receive, min(limit, self.total_bytes - self.reserved_bytes))
+
+    async def require_room(self, size: int) -> None:
+        if not await self.wait_for_room(size, ROOM_WAIT_SECONDS):
+            raise overloaded("Too many request bodies are in memory")
 
     def grow_to(self, total_bytes: int) -> None:
-        """Raise the budget to at least this. It never shrinks, because a body under way may count on the room."""
         if total_bytes > self.total_bytes:
             self.give_back(total_bytes - self.total_bytes)
             self.total_bytes = total_bytes
 
-    async def wait_for_room(self, size: int) -> None:
-        """Return when `size` bytes are free, or after ROOM_WAIT_SECONDS."""
-        with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(ROOM_WAIT_SECONDS):
-                while size > self.free_bytes:
-                    self._freed.clear()
-                    await self._freed.wait()
 
-    async def require_room(self, size: int) -> None:
-        await self.wait_for_room(size)
-        if size > self.free_bytes:
-            raise overloaded("Too many request bodies are in memory")
-
-    def take(self, size: int) -> None:
-        self.free_bytes -= size
-
-    def give_back(self, size: int) -> None:
-        self.free_bytes += size
-        self._freed.set()
-
-
-class _Share:
+class _Body:
     __slots__ = ("_budget", "_exchange", "_held", "_limit", "_receive")
 
     def __init__(self, budget: BodyBudget, cycle: RequestCycle, receive: Receive, limit: int):
@@ -77,7 +54,7 @@ class _Share:
             most, announced = self._limit, False
         if most > self._limit:
             raise self._too_large()
-        if announced and most <= budget.free_bytes and not cycle.more_body and not cycle.disconnected:
+        if announced and budget.fits(most) and not cycle.more_body and not cycle.disconnected:
             budget.free_bytes -= most  # it has all arrived, as most bodies have by now
             self._held = most
             return cycle.take_body()
@@ -85,7 +62,7 @@ class _Share:
         parts = io.BytesIO()  # unlike a bytearray, it becomes bytes without a copy
         try:
             while True:
-                if announced and most - self._held > budget.free_bytes:
+                if announced and not budget.fits(most - self._held):
                     # The wait comes first, because receiving lets in more from the socket.
                     await budget.require_room(most - self._held)
                 message = await self._receive()
@@ -95,8 +72,10 @@ class _Share:
                 more = message.get("more_body", False)
                 if self._held + len(part) > self._limit:
                     raise self._too_large()
-                rest = most - self._held if more else len(part)
-                if rest > budget.free_bytes:
+                # A body of unknown length is taken to be small until it is not, if there is a reserve for such.
+                seems_small = not announced and self._held + len(part) <= min(SMALL_BODY_BYTES, budget.reserved_bytes)
+                rest = most - self._held if more and not seems_small else len(part)
+                if not budget.fits(rest):
                     await budget.require_room(rest)
                 budget.free_bytes -= len(part)
                 self._held += len(part)

@@ -6,9 +6,16 @@ from typing import Protocol
 
 from semel_core.api.asgi import Scope
 from semel_core.api.problems import RETRY_AFTER_SECONDS, Problem
+from semel_core.runtime.memory import MemoryBudget
 
 # This much of a body may always wait to be read, so that large uploads cannot crowd out ordinary requests.
 SMALL_BODY_BYTES = 16 * 2**10
+# What the Python objects take, as measured: of a connection, of a request and its task, and of each header.
+CONNECTION_BYTES = 5 * 2**10
+REQUEST_BYTES = 4 * 2**10
+HEADER_BYTES = 256
+HEAD_COPIES = 3  # as it came, by lower-case name, and as it is passed on
+DEFAULT_BUDGET_BYTES = 128 * 2**20
 
 
 @dataclass(frozen=True)
@@ -19,7 +26,7 @@ class Capacity:
     requests: int = 2000
     # A connection beyond these gets one answer, which may be a refusal. Beyond twice as many, it is closed unread.
     connections: int = 4096
-    # Of bodies that have arrived and that the app has not asked for yet. One read can bring 250 KiB.
+    # The part of the memory budget for bodies that the app has not asked for yet. One read can bring 250 KiB.
     unread_bytes: int = 24 * 2**20
 
 
@@ -30,7 +37,8 @@ class HasBody(Protocol):
 class Load:
     """What one port has taken on."""
 
-    def __init__(self, capacity: Capacity) -> None:
+    def __init__(self, capacity: Capacity, budget: MemoryBudget | None = None) -> None:
+        self.budget = budget or MemoryBudget(DEFAULT_BUDGET_BYTES)
         self.capacity = capacity
         self.loop = asyncio.get_running_loop()
         self.running: dict[HasBody, asyncio.Task[None]] = {}
@@ -39,10 +47,16 @@ class Load:
 
     def has_room_for_unread(self, size: int) -> bool:
         """Only arrivals are tallied. The true figure is counted when the tally passes the limit, so none can leak."""
+        if not self.budget.fits(size, under_way=True):
+            return False
         self._unread_bytes_at_most += size
         if self._unread_bytes_at_most > self.capacity.unread_bytes:
             self._unread_bytes_at_most = size + sum(len(cycle.body) for cycle in self.running)
         return self._unread_bytes_at_most <= self.capacity.unread_bytes
+
+
+def head_cost(head_bytes: int, header_count: int) -> int:
+    return HEAD_COPIES * head_bytes + HEADER_BYTES * header_count
 
 
 def overloaded(cause: str) -> Problem:

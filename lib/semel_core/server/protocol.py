@@ -1,7 +1,7 @@
 """uvicorn's httptools protocol, with limits on size and time, strict framing, and Upgrade requests left to the app."""
 
 import asyncio
-from typing import Any, NoReturn
+from typing import Any, NoReturn, cast
 from urllib.parse import unquote
 
 import httptools
@@ -12,8 +12,9 @@ from uvicorn.server import ServerState
 from semel_core.api.asgi import App, Receive, Scope, Send
 from semel_core.api.problems import Problem
 from semel_core.http.headers import MAX_HEAD_BYTES, ReceivedHeaders, encode_head
-from semel_core.http.sockets import reset
-from semel_core.server.load import SMALL_BODY_BYTES, Load, overloaded
+from semel_core.http.sockets import WRITE_HIGH_WATER_BYTES, reset
+from semel_core.runtime.memory import Share
+from semel_core.server.load import CONNECTION_BYTES, REQUEST_BYTES, SMALL_BODY_BYTES, Load, head_cost, overloaded
 from semel_core.server.request_cycle import RequestCycle
 from semel_core.server.request_line import RequestLine, is_unfinished_line, replace_line, split_target
 from semel_core.server.timeouts import Timeouts
@@ -46,6 +47,7 @@ class Protocol(HttpToolsProtocol):
         "_lingering",
         "_load",
         "_parse_again",
+        "_share",
         "_stalled",
         "_surplus",
         "_timeouts",
@@ -60,6 +62,7 @@ class Protocol(HttpToolsProtocol):
         super().__init__(config, state, app_state={})
         self._timeouts = timeouts
         self._load = load
+        self._share = Share(load.budget)  # the connection itself, an unfinished head, and what waits to be sent
         self._surplus = False  # it was accepted beyond the limit on connections
         self._answering: RequestCycle | None = None
         self._in_head = self._in_body = self._parse_again = self._ignoring_input = self._lingering = False
@@ -75,6 +78,8 @@ class Protocol(HttpToolsProtocol):
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
+        transport.set_write_buffer_limits(WRITE_HIGH_WATER_BYTES)
+        self._share.take(CONNECTION_BYTES)
         self._surplus = len(self.connections) > self._load.capacity.connections
         if len(self.connections) > 2 * self._load.capacity.connections:
             transport.abort()
@@ -89,8 +94,31 @@ class Protocol(HttpToolsProtocol):
             except httptools.HttpParserUpgrade:
                 self.cycle.early_data = data[end:]
                 self.flow.pause_reading()
-                return
+                break
             start = end
+        if self._in_head or self._share.size > CONNECTION_BYTES:
+            self._count_memory()
+            if self._in_head and not self._load.budget.fits(self._head_cost()):
+                self._refuse(overloaded("Memory is full"))
+
+    def pause_writing(self) -> None:
+        super().pause_writing()
+        self._count_memory()
+
+    def resume_writing(self) -> None:
+        super().resume_writing()
+        self._count_memory()
+
+    def _count_memory(self) -> None:
+        head = self._head_cost() if self._in_head else 0
+        self._share.resize(CONNECTION_BYTES + head + self.transport.get_write_buffer_size())
+
+    def _head_cost(self) -> int:
+        return head_cost(max(self._unparsed_bytes, self._head_bytes), len(self.headers))
+
+    def _drop_pipeline(self) -> None:
+        while self.pipeline:
+            cast(RequestCycle, self.pipeline.pop()[0]).share.close()
 
     def eof_received(self) -> bool:  # type: ignore[override]
         """Stay open while whole requests await their answers: the client may have closed only its sending side."""
@@ -102,7 +130,8 @@ class Protocol(HttpToolsProtocol):
     def connection_lost(self, exc: Exception | None) -> None:
         if self._answering is not None:
             self._answering.disconnect()
-        self.pipeline.clear()
+        self._drop_pipeline()
+        self._share.close()
         # Both refer back to this object, which would keep it and its buffers until a rare garbage collection.
         self.cycle = self._answering = None  # type: ignore[assignment]
         super().connection_lost(exc)
@@ -210,30 +239,38 @@ class Protocol(HttpToolsProtocol):
         if self._unusual_line and not self._unusual_line.is_served:
             detail = f"The method {method} is not served: a method has only upper-case letters, digits, - and _."
             self._stop_parser(Problem(501, "malformed-request", detail))
+        size = REQUEST_BYTES + self._head_cost()
         self._unparsed_bytes = 0
         wants_upgrade = parser.should_upgrade()
         # A tunnel of HTTP/2 would carry requests that the app never sees one by one, so that offer is ignored too.
         if wants_upgrade and (length != 0 or not is_current or b"h2" in fields.get(b"upgrade", b"").lower()):
             self._parse_again = True
             return
-        if len(self.pipeline) >= self._load.capacity.requests:
+        has_room = self._load.budget.fits(size)
+        if self.pipeline and (len(self.pipeline) >= self._load.capacity.requests or not has_room):
             self._stop_parser(overloaded("Too many requests are pipelined"))
         keep_alive = is_current and parser.should_keep_alive() and not (self._surplus or self.server_state.lame_duck)
-        cycle = self._new_cycle(method, version, target, headers, keep_alive)
+        cycle = self._new_cycle(method, version, target, headers, keep_alive, size)
+        if not has_room:
+            cycle.overload, cycle.keep_alive = "Memory is full", False
         if b"expect" in fields:
             cycle.waiting_for_100_continue = is_current and fields[b"expect"].lower() == b"100-continue"
         cycle.request_length = length
         cycle.wants_upgrade = wants_upgrade
         self._in_head, self._in_body = False, True
+        self.headers = []  # or an idle connection would keep its last request's
         self._body_due, self._unusual_line = length or 0, None
         self._enqueue(cycle, self.app)
 
     def on_body(self, body: bytes) -> None:
         self._unparsed_bytes = 0
         cycle = self.cycle
-        piling_up = len(cycle.body) + len(body) > SMALL_BODY_BYTES and not cycle.response_started
-        if piling_up and not self._load.has_room_for_unread(len(body)):
-            cycle.body = b""  # the app never gets the whole of it, so it is refused before any work
+        piling_up = len(cycle.body) + len(body) > SMALL_BODY_BYTES and not cycle.response_complete
+        # A response that has begun can only be broken off, so that waits until the budget is spent.
+        if piling_up and not (
+            self._load.budget.free_bytes > 0 if cycle.response_started else self._load.has_room_for_unread(len(body))
+        ):
+            cycle.take_body()  # the app never gets the whole of it, so it is refused before any work
             self._stop_parser(overloaded("Too many request bodies are waiting to be read"))
         cycle.add_body(body)
 
@@ -250,7 +287,7 @@ class Protocol(HttpToolsProtocol):
     # Answering requests in order.
 
     def _new_cycle(
-        self, method: str, version: str, target: bytes, headers: ReceivedHeaders, reuse: bool
+        self, method: str, version: str, target: bytes, headers: ReceivedHeaders, reuse: bool, size: int = 0
     ) -> RequestCycle:
         try:
             raw_path, query = split_target(target)
@@ -272,7 +309,7 @@ class Protocol(HttpToolsProtocol):
             "headers": headers,
             "target": target,
         }
-        cycle = RequestCycle(scope, self.transport, self.flow, reuse, self.on_response_complete, self._load)
+        cycle = RequestCycle(scope, self.transport, self.flow, reuse, self.on_response_complete, self._load, size)
         scope["cycle"] = cycle
         return cycle
 
@@ -302,6 +339,7 @@ class Protocol(HttpToolsProtocol):
         self._elapsed = 0
         if answered.upgraded:
             self.connections.discard(self)
+            self._share.close()
         elif answered.half_closed:
             self.transport.close()
         elif not answered.keep_alive:
@@ -320,6 +358,8 @@ class Protocol(HttpToolsProtocol):
         broken = self.cycle if self._in_body else None
         self._ignoring_input = True
         self._in_head = self._in_body = False
+        self.headers = []
+        self._count_memory()
         if broken is not None:
             if broken.response_complete:
                 self._linger()
@@ -333,6 +373,7 @@ class Protocol(HttpToolsProtocol):
                 self._answering = None
             else:
                 self.pipeline.popleft()
+                broken.share.close()
         refusal = self._new_cycle("GET", "1.1", b"/", ReceivedHeaders([]), reuse=False)
         refusal.scope["raw_path"] = b""  # or the log would name a request that nobody made
         if broken is not None and "problem_style" in broken.scope:
@@ -344,7 +385,7 @@ class Protocol(HttpToolsProtocol):
         """Close in two steps: a reset, caused by bytes that we never read, could overtake the last response."""
         self._ignoring_input = self._lingering = True
         self._elapsed = self._stalled = 0
-        self.pipeline.clear()
+        self._drop_pipeline()
         if not self.transport.is_closing():
             self.flow.resume_reading()
             self.transport.write_eof()

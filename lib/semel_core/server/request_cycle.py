@@ -11,6 +11,7 @@ from semel_core.api.problems import Problem, log_problem, send_problem
 from semel_core.http import RawConnection
 from semel_core.http.headers import LAST_CHUNK, Header, encode_chunk, encode_head, read_framing
 from semel_core.http.sockets import reset
+from semel_core.runtime.memory import Share
 from semel_core.server.load import Load
 
 # After an early answer, a body up to this size is read and dropped, which is cheaper than a new connection.
@@ -38,7 +39,10 @@ class RequestCycle:
         keep_alive: bool,
         on_response: Callable[[], None],
         load: Load,
+        size: int,
     ):
+        # The request's head and unread body. An app may add to it, and all is given back when the app returns.
+        self.share = Share(load.budget, size)
         self.scope = scope
         self.transport = transport
         self.flow = flow
@@ -129,6 +133,7 @@ class RequestCycle:
     def add_body(self, part: bytes) -> None:
         if self.response_complete:
             return
+        self.share.take(len(part))
         if not self.body:
             self.body = part  # most bodies are one part, and are never copied
         elif isinstance(self.body, bytearray):
@@ -146,6 +151,7 @@ class RequestCycle:
     def take_body(self) -> bytes:
         """As much of the body as has come. Without `more_body`, that is all of it, and `receive` is not needed."""
         body, self.body, self._has_input = bytes(self.body), b"", False
+        self.share.give_back(len(body))
         return body
 
     def _announce(self) -> None:
@@ -170,6 +176,7 @@ class RequestCycle:
             del self._load.running[self]
             self._load.unanswered.discard(self)
             self.body = b""  # what was never read would stay for as long as the connection
+            self.share.close()
             if self.upgraded:
                 self.transport.close()
                 self._on_response()

@@ -14,6 +14,7 @@ from uvicorn.server import ServerState
 from semel.errors import SemelError
 from semel_core.api.asgi import App
 from semel_core.http.sockets import reset
+from semel_core.runtime.memory import MemoryBudget
 from semel_core.server.admin import admin_app
 from semel_core.server.load import Capacity, Load
 from semel_core.server.protocol import Protocol
@@ -52,13 +53,17 @@ async def serve(
     timeouts: Timeouts = _DEFAULT_TIMEOUTS,
     capacity: Capacity = _DEFAULT_CAPACITY,
     tls: ssl.SSLContext | None = None,
+    budget: MemoryBudget | None = None,
 ) -> None:
-    """Serve until `stop` is set, then finish the requests already received. The admin port answers to the end."""
+    """Serve until `stop` is set, then finish the requests already received. The admin port answers to the end.
+
+    Connections, heads, unread bodies and unsent responses count against `budget`, beside what the app takes from it.
+    """
     async with contextlib.AsyncExitStack() as ports:
         if listen.admin_port is not None:
             admin = admin_app(stop, ready, config)
             await ports.enter_async_context(_listening(admin, listen.host, listen.admin_port, _without_grace(timeouts)))
-        await ports.enter_async_context(_listening(app, listen.host, listen.port, timeouts, capacity, tls))
+        await ports.enter_async_context(_listening(app, listen.host, listen.port, timeouts, capacity, tls, budget))
         await stop.wait()
 
 
@@ -66,7 +71,7 @@ class _TlsProtocol(Protocol):
     def _linger(self) -> None:
         """TLS has no half-close, but its own close takes two steps too."""
         self._ignoring_input = self._lingering = True
-        self.pipeline.clear()
+        self._drop_pipeline()
         self.transport.close()
 
 
@@ -99,12 +104,13 @@ async def _listening(
     timeouts: Timeouts,
     capacity: Capacity = _DEFAULT_CAPACITY,
     tls: ssl.SSLContext | None = None,
+    budget: MemoryBudget | None = None,
 ) -> AsyncIterator[None]:
     """Drains when the block ends normally. When it is cancelled or fails, connections are dropped."""
     config = Config(app, interface="asgi3", ws="none", lifespan="off", proxy_headers=False, log_config=None)
     state = ServerState()
     connections = cast(set[Protocol], state.connections)
-    load = Load(capacity)
+    load = Load(capacity, budget)
 
     async def sweep() -> None:
         while True:
