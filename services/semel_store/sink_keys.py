@@ -17,6 +17,11 @@ def queue_keys(sink: str) -> tuple[str, ...]:
     return tuple(sink_key(sink, part) for part in QUEUE_PARTS)
 
 
+@lru_cache(maxsize=4096)
+def queue_and_catalog_keys(sink: str) -> tuple[str, ...]:
+    return *queue_keys(sink), sink_key(sink, "catalog")
+
+
 def shard_prefix(sink: str, bucket: int) -> str:
     return sink_key(sink, f"ids:{bucket}:")
 

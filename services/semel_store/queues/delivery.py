@@ -7,15 +7,16 @@ import msgspec
 from semel_core.store import queues
 from semel_core.store.queues import LEASE_MS, MAX_SCRIPT_ROWS, NEWER_FORMAT_MS, Clock
 from semel_store.backend.backend import Argument, Backend, BackendError, Script
+from semel_store.queues.scripts import counting_script
 from semel_store.sink_keys import queue_keys, sink_key
 
-SETTLE_AND_LEASE = Script("queues/queue.lua", "queues/settle.lua", "queues/settle_and_lease.lua")
+SETTLE_AND_LEASE = counting_script("queues/settle.lua", "queues/settle_and_lease.lua")
 RETIME = Script("queues/queue.lua", "queues/retime.lua")
 FIND_BACKLOGS = Script("queues/find_backlogs.lua", read_only=True)
 INSPECT = Script("queues/queue.lua", "queues/inspect.lua", read_only=True)
 RESUME = Script("queues/queue.lua", "queues/resume.lua")
 LIST_DEAD_LETTERS = Script("queues/queue.lua", "queues/list_dead_letters.lua", read_only=True)
-REDRIVE = Script("queues/queue.lua", "queues/redrive.lua")
+REDRIVE = counting_script("queues/redrive.lua")
 
 MAX_SCRIPT_BYTES = 4 * 2**20  # One script copies no more payload than this, which keeps it to milliseconds.
 

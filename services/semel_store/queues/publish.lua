@@ -54,7 +54,7 @@ for n = 1, count do
     if open_shards[n] then remembered, to_remember[remembered + 1] = remembered + 1, n end
     sequence = state.sequence + accepted
     sequence_of[id] = sequence
-    state.bytes = state.bytes + size
+    count_message(size, 1)
   elseif needed > 0 then
     needed = needed - size
   end
@@ -63,7 +63,7 @@ end
 
 call_with('HSET', MESSAGES, messages)
 enqueue(ids, ordering_keys)
-save_state()
+save_counts()
 -- A script that fails does not roll back, so the ids are remembered last. If an id were remembered without its message,
 -- the producer's retry would be dropped as a duplicate.
 remember(CATALOG, to_remember, all_ids, open_shards)

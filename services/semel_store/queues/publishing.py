@@ -8,11 +8,12 @@ from typing import Any
 from msgspec.msgpack import decode, encode
 
 from semel_core.store.queues import MAX_SCRIPT_ROWS, Publish, Published, Row, stored_size
-from semel_store.backend.backend import Argument, Backend, Script
+from semel_store.backend.backend import Argument, Backend
 from semel_store.catalog.catalogs import Catalogs
+from semel_store.queues.scripts import counting_script
 from semel_store.sink_keys import queue_keys
 
-PUBLISH = Script("queues/queue.lua", "catalog/ids.lua", "queues/publish.lua")
+PUBLISH = counting_script("catalog/ids.lua", "queues/publish.lua")
 TARGET_SCRIPT_BYTES = 2**20
 
 

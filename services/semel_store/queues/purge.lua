@@ -16,8 +16,9 @@ end
 
 function job.dispose(id, size)
   call('HDEL', MESSAGES, id)
-  call('HDEL', PROGRESS, id)
-  state.bytes, count = state.bytes - size, count + 1
+  set_progress(id, '')
+  count_message(size, -1)
+  count = count + 1
 end
 
 local function named_letters()
@@ -60,6 +61,6 @@ end
 
 if backlog_too then purge_backlog() end
 purge_letters()
-save_state()
+save_counts()
 if #named > 0 then return {count, #named_letters()} end
 return {count, call('ZCOUNT', DEAD, '-inf', ARGV[3]) + (backlog_too and call('ZCOUNT', PENDING, '-inf', ARGV[3]) or 0)}

@@ -5,12 +5,13 @@ from semel_core.store.queues import Forgetting, MessageState, Skipping
 from semel_store.backend.backend import Argument, Backend, Script
 from semel_store.catalog.catalogs import Catalogs
 from semel_store.queues.delivery import MAX_SCRIPT_BYTES
-from semel_store.sink_keys import queue_keys, sink_key
+from semel_store.queues.scripts import counting_script
+from semel_store.sink_keys import queue_and_catalog_keys, queue_keys
 
 LIST_MESSAGES = Script("queues/queue.lua", "queues/lease_lookup.lua", "queues/list_messages.lua", read_only=True)
-SKIP = Script("queues/queue.lua", "queues/lease_lookup.lua", "queues/removal.lua", "queues/skip.lua")
+SKIP = counting_script("queues/lease_lookup.lua", "queues/removal.lua", "queues/skip.lua")
 PLAN_PURGE = Script("queues/queue.lua", "queues/plan_purge.lua", read_only=True)
-PURGE = Script("queues/queue.lua", "queues/lease_lookup.lua", "queues/removal.lua", "queues/purge.lua")
+PURGE = counting_script("queues/lease_lookup.lua", "queues/removal.lua", "queues/purge.lua")
 FORGET = Script("queues/queue.lua", "queues/forget.lua")
 
 MAX_REMOVED_ROWS = 500  # One script removes no more messages than this, since each takes about eight commands.
@@ -51,7 +52,7 @@ async def purge(backend: Backend, op: queues.Purge) -> queues.PurgeStep:
 
 
 async def forget(backend: Backend, op: queues.Forget) -> queues.Forgotten:
-    keys = [*queue_keys(op.resource), sink_key(op.resource, "catalog")]
+    keys = queue_and_catalog_keys(op.resource)
     outcome = Forgetting(await backend.run(FORGET, keys, [op.through_sequence, queues.LEASE_MS]))
     if outcome is Forgetting.CATALOG_LEFT:
         await Catalogs(backend, filters=False).dismantle(op.resource)

@@ -16,7 +16,7 @@ local function format_of(progress)
   return string.byte(string.match(progress or '', '^..?.?\166format(.)') or '\1')
 end
 
-local ids, ordering_keys, progresses, looked_at, refused = {}, {}, {}, 0, 0
+local ids, ordering_keys, looked_at, refused = {}, {}, 0, 0
 for _, id in ipairs(candidates) do
   if byte_room <= 0 then break end
   looked_at = looked_at + 1
@@ -28,15 +28,14 @@ for _, id in ipairs(candidates) do
       call('ZREM', DEAD, id)
       push(ids, id)
       push(ordering_keys, ordering_key)
-      push(progresses, id, new_progress)
+      set_progress(id, new_progress)
     else
       refused, after = refused + 1, tonumber(sequence)
     end
     byte_room = byte_room - #value
   end
 end
-if new_progress == '' then call_with('HDEL', PROGRESS, ids) else call_with('HSET', PROGRESS, progresses) end
 enqueue(ids, ordering_keys)
-save_state()
+save_counts()
 local more = looked_at < #candidates or not named and call('ZCOUNT', DEAD, after + 1, through) > 0
 return {#ids, looked_at, more and through or 0, refused, after}

@@ -33,7 +33,7 @@ local function acknowledge(leases)
     if live[n] and not seen[lease] then
       local id, size, ordering_key = decode_lease(lease)
       seen[lease], ids[#ids + 1] = true, id
-      state.bytes = state.bytes - size
+      count_message(size, -1)
       if ordering_key ~= '' then ordered_ids[#ordered_ids + 1], ordering_keys[#ordering_keys + 1] = id, ordering_key end
     end
   end
@@ -42,6 +42,7 @@ local function acknowledge(leases)
   call_with('ZREM', PENDING, ids)
   if call('EXISTS', FAILING, PROGRESS) > 0 then
     call_with('ZREM', FAILING, ids)
+    for _, id in ipairs(ids) do count_progress(call('HSTRLEN', PROGRESS, id), -1) end
     call_with('HDEL', PROGRESS, ids)
   end
   call_with('HDEL', MESSAGES, ids)
@@ -53,7 +54,7 @@ local function put_back(lease, fate, due, progress)
   local id, _, ordering_key = decode_lease(lease)
   local sequence = call('ZSCORE', PENDING, id)
   if progress ~= '' then
-    call('HSET', PROGRESS, id, progress)
+    set_progress(id, progress)
     call('ZADD', FAILING, sequence, id)
   end
   if fate == DEAD_LETTER then

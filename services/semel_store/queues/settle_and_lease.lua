@@ -188,7 +188,7 @@ elseif current and not is_paused() then
 end
 call_with('ZADD', LEASES, scored)
 local wait = current and wake_in() or NEVER
-save_state()
+save_counts()
 local retime = current and state.retime_cursor ~= ''
 return {
   clock(), leases, messages, cmsgpack.pack(starts), leased_progress(), lost, wait,

@@ -22,7 +22,7 @@ end
 
 function job.dispose(id)
   call('ZADD', DEAD, sequences[id], id)
-  call('HSETNX', PROGRESS, id, ARGV[3])
+  if call('HEXISTS', PROGRESS, id) == 0 then set_progress(id, ARGV[3]) end
   sequences[id] = nil
 end
 
@@ -63,6 +63,7 @@ if next(sequences) then
   local next_end, next_cursor = search_ready(), search_successors()
   if has_room() then ready_end, successors_cursor = next_end, next_cursor end
 end
+save_counts()
 
 local reply = {}
 for n, id in ipairs(ids) do

@@ -1,0 +1,58 @@
+-- Works out how much memory a sink takes, from its running counts, the sizes of its collections and its catalog's
+-- layout. The catalog's state is the key after the queue's.
+
+local CATALOG = KEYS[12]
+-- What Redis takes for one id in each kind of collection, apart from a hash's value and from hash tables.
+local HASH_ENTRY, SET_ENTRY, LIST_ENTRY, PACKED_ENTRY, ID_VALUE = 64, 117, 19, 21.6, 32
+local KEY_BYTES, TABLE_SLOT = 72, 8
+local TABLE_ENTRY = 2 * TABLE_SLOT -- A hash table has up to two slots for each entry.
+local IDS_PER_SHARD = 64 -- as in `catalog/layout.py`
+-- A first failure adds the message to `progress`, `failing`, and `sleeping` or `dead`. It is never refused, so this
+-- much is reserved for every message that has not failed yet.
+local FAILURE_BYTES = BRIEF_BYTES + HASH_ENTRY + 2 * SET_ENTRY + 3 * TABLE_ENTRY
+
+local function collection_bytes(count, entry_bytes)
+  if count == 0 then return 0 end
+  local _, bits = math.frexp(count - 1)
+  return count * entry_bytes + TABLE_SLOT * 2 ^ bits
+end
+
+local function catalog_bytes()
+  local text, room = unpack(call('HMGET', CATALOG, 'layout', 'room'))
+  if not text then return 0 end
+  local layout, bytes = cjson.decode(text), string_bytes(#text)
+  if layout.format ~= FORMAT then return bytes end
+  layout.buckets[1].ids = layout.buckets[1].shards * IDS_PER_SHARD - room
+  for _, buckets in ipairs({layout.buckets, layout.garbage}) do
+    for _, bucket in ipairs(buckets) do
+      local shards_in_use = bucket.shards * (1 - math.exp(-bucket.ids / bucket.shards))
+      bytes = bytes + bucket.ids * PACKED_ENTRY + shards_in_use * (KEY_BYTES + string_bytes(#CATALOG))
+    end
+  end
+  return math.floor(bytes)
+end
+
+-- `threshold` is the store's `Room.threshold`. What the sink has `taken` of its share includes what is reserved.
+local function measure(threshold)
+  local pending, dead, failing = call('ZCARD', PENDING), call('ZCARD', DEAD), call('ZCARD', FAILING)
+  local queue = state.bytes + state.padding + state.progress_bytes + call('LLEN', READY) * LIST_ENTRY
+    + collection_bytes(pending + dead, HASH_ENTRY) + collection_bytes(call('HLEN', PROGRESS), HASH_ENTRY)
+  for _, count in ipairs({pending, dead, failing, call('ZCARD', SLEEPING), call('ZCARD', LEASES)}) do
+    queue = queue + collection_bytes(count, SET_ENTRY)
+  end
+  for _, key in ipairs({LAST, SUCCESSORS}) do
+    queue = queue + collection_bytes(call('HLEN', key), HASH_ENTRY + ID_VALUE)
+  end
+  local catalog, reserved = catalog_bytes(), (pending - failing) * FAILURE_BYTES
+  local taken = queue + catalog + reserved
+  return {
+    pending = pending, dead = dead, queue = queue, catalog = catalog, reserved = reserved, taken = taken,
+    share = share_of(taken, threshold, 0),
+  }
+end
+
+-- The most that so many new messages of so many bytes in all can take, with their ordering keys and ids.
+local function cost_of_new(messages, bytes)
+  local entries = 2 * HASH_ENTRY + ID_VALUE + SET_ENTRY + LIST_ENTRY + PACKED_ENTRY + 3 * TABLE_ENTRY
+  return math.ceil(bytes * 1.25 + messages * (entries + FAILURE_BYTES))
+end

@@ -1,0 +1,26 @@
+"""How much of Redis's memory a sink takes."""
+
+from typing import NamedTuple
+
+from semel_store.backend.backend import Backend
+from semel_store.queues.scripts import counting_script, room_of
+from semel_store.sink_keys import queue_and_catalog_keys
+
+READ_USAGE = counting_script("queues/usage.lua", "queues/read_usage.lua", read_only=True)
+
+
+class SinkUsage(NamedTuple):
+    bytes: int  # This is the sum of the backlog's, the dead letters' and the catalog's.
+    backlog_messages: int
+    backlog_bytes: int  # The queue's memory is split between the backlog and the dead letters by their numbers.
+    dead_letters: int
+    dead_letter_bytes: int
+    catalog_bytes: int
+    share_bytes: int  # It is huge if Redis has no `maxmemory`.
+    reserved_bytes: int  # This is kept free for the first failure of each message, and counts towards the share.
+    detail_bytes: int  # This much of `bytes` is attempts' details, which can be given up.
+    miscounted: int  # It is above 0 while the figures are estimates, because an older store has changed the queue.
+
+
+async def read_sink_usage(backend: Backend, sink: str) -> SinkUsage:
+    return SinkUsage(*await backend.run(READ_USAGE, queue_and_catalog_keys(sink), [room_of(backend, sink).threshold]))

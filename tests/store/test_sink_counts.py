@@ -1,0 +1,121 @@
+"""A sink's running counts against the memory that Redis really takes."""
+
+from random import Random
+from types import SimpleNamespace
+
+import msgspec
+import pytest
+from redis import Redis
+
+from semel_core.store import queues
+from semel_core.store.queues import Admission, Fate
+from semel_sink.delivery.retry import FORMAT, Progress, StoredAttempt, encode_progress
+from semel_store.api.batches import Store
+from semel_store.backend.backend import Backend
+from semel_store.backend.target import RedisOptions
+from semel_store.queues.usage import read_sink_usage
+from tests.store.queue import Queue, digest, row, undelivered
+from tests.support.processes import eventually, redis_server
+
+SINK, MESSAGES, NEVER = "shop/orders", 5000, 2**46
+
+
+def progress(answer_bytes, attempts=1, error="HTTP 500"):
+    history = [StoredAttempt(2**41, 500, error)] * attempts
+    return encode_progress(
+        Progress(FORMAT, 0, 2, attempts, 0, 9, 2**41, 0, 0.5, history, b"x" * answer_bytes, error, 7)
+    )
+
+
+@pytest.fixture
+async def site(tmp_path):
+    with redis_server(tmp_path, "--appendonly", "no") as redis, Redis.from_url(redis.url) as raw:
+        backend = Backend(redis.url, None, RedisOptions(disposable=True))
+        await backend.check()
+        store = Store(backend)
+
+        async def call(operation):
+            return (await store.run([operation]))[0]
+
+        def used():
+            info = raw.info("memory")
+            return info["used_memory"] - info["mem_clients_normal"]
+
+        async def agrees():
+            """Redis takes a moment to finish moving a hash table that has grown."""
+            counted = (await read_sink_usage(backend, SINK)).bytes
+            await eventually(lambda: counted == pytest.approx(used() - before, rel=0.1), 5)
+            print(f"counted {counted / (used() - before):.3f} of the real figure")
+
+        # Redis takes memory for each command and script when it is first used.
+        queue = Queue(SimpleNamespace(call=call), "warm/up")
+        await fill(queue, 10, 10, keys=2)
+        await fail(queue, progress(10))
+        await read_sink_usage(backend, SINK)
+        raw.flushall()
+        before, queue.sink = used(), SINK
+        yield SimpleNamespace(queue=queue, agrees=agrees, raw=raw, backend=backend, store=store, call=call, used=used)
+        await backend.close()
+
+
+async def fill(queue, count, size, keys=0, remember=False, start=0):
+    """`size` is a length, or a function that draws one."""
+    for first in range(start, start + count, 500):
+        numbers = range(first, min(first + 500, start + count))
+        sizes = [size() if callable(size) else size for _ in numbers]
+        rows = [
+            row(n, b"x" * length, keys and f"key {n % keys}", remember=remember)
+            for n, length in zip(numbers, sizes, strict=True)
+        ]
+        assert set((await queue.publish(*rows)).admissions) == {Admission.ACCEPTED}
+
+
+async def fail(queue, stored, fate=Fate.SLEEP):
+    leased = await queue.settle_and_lease(200)
+    while leased.leases:
+        failed = [undelivered(lease, fate, NEVER, progress=stored) for lease in leased.leases]
+        leased = await queue.settle_and_lease(200, undelivered=failed)
+
+
+@pytest.mark.parametrize(
+    ("count", "size", "keys"),
+    [
+        (MESSAGES, 2, 0),
+        (MESSAGES, 100, 0),
+        (MESSAGES, 1020, 0),
+        (100, 66_000, 0),
+        (MESSAGES, 100, 7),
+        (7000, 100, 7000),
+    ],
+)
+async def test_a_backlog_is_counted_within_a_tenth(site, count, size, keys):
+    await fill(site.queue, count, size, keys)
+    await site.agrees()
+
+
+@pytest.mark.parametrize("fate", [Fate.SLEEP, Fate.DEAD_LETTER])
+@pytest.mark.parametrize(("answer_bytes", "attempts"), [(0, 1), (4096, 20)])
+async def test_attempts_and_dead_letters_are_counted(site, fate, answer_bytes, attempts):
+    await fill(site.queue, MESSAGES, 100)
+    await fail(site.queue, progress(answer_bytes, attempts), fate)
+    await site.agrees()
+
+
+async def test_ids_are_counted_after_their_messages_have_gone(site):
+    for start in range(0, 40_000, 1000):
+        await fill(site.queue, 1000, 1, remember=True, start=start)
+        await site.queue.drain()
+    await site.agrees()
+
+
+async def test_skipping_redriving_and_purging_are_counted(site):
+    random, queue = Random(1), site.queue
+    await fill(queue, 3000, lambda: random.randrange(3000))
+    await site.call(queues.Skip(SINK, [digest(n) for n in range(400)], progress(0)))
+    await fail(queue, progress(2000), Fate.DEAD_LETTER)
+    await site.call(queues.Redrive(SINK, [], progress=msgspec.msgpack.encode({"format": 1})))
+    await site.call(queues.Purge(SINK, False, [], NEVER))
+    await site.agrees()
+    while (await site.call(queues.Purge(SINK, True, [], NEVER))).left:
+        assert not (await read_sink_usage(site.backend, SINK)).miscounted
+    assert not any((await read_sink_usage(site.backend, SINK))._replace(share_bytes=0))
