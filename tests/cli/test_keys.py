@@ -238,3 +238,35 @@ def test_a_stored_failure_is_released_and_a_success_is_not(shop, name):
     assert shop.charge(name).status_code == 201
     assert "nothing was changed" in shop.keys("release", POLICY, name, "--yes").text
     assert problem(shop.post("free", key=name, handle=shop.records(name)[0]["handle"])) == (409, "outcome-known")
+
+
+def test_forget_counts_and_asks_and_is_the_admins_alone(shop, name):
+    shop.app.script(418, 201)
+    assert shop.charge(name).status_code == 418
+    chosen = ("forget", POLICY, "--status", "418")
+    assert "would forget 1 key of default/payments that got 418" in shop.keys(*chosen, "--dry-run").text
+    asked = shop.keys(*chosen)
+    assert asked.status == Status.DECLINED
+    assert "Forget 1 key of default/payments that got 418? A retry with such a key runs again." in asked.text
+    assert shop.keys(*chosen, "--yes", token=POLICY_TOKEN).status == Status.ERROR
+    assert "There are no keys" in shop.keys(*chosen, "--older-than", "1h").text
+    assert shop.charge(name).status_code == 418
+    assert json.loads(shop.keys(*chosen, "--yes", "-o", "json").text) == {"policy": POLICY, "found": 1, "forgotten": 1}
+    assert shop.charge(name).status_code == 201
+
+
+@pytest.mark.parametrize(
+    "flags", [(), ("--all", "--status", "404"), ("--status", "4"), ("--status", ""), ("--older-than", "0s")]
+)
+def test_forget_never_takes_a_slip_for_everything(flags):
+    result = CliRunner().invoke(app, ["keys", "forget", POLICY, "--yes", *flags])
+    assert result.exit_code == 2
+    assert "--status" in result.output or "--older-than" in result.output
+
+
+def test_get_says_why_a_key_has_no_answer(shop, name):
+    shop.app.script(Reply(201, body=bytes(2**21)), 201)
+    assert shop.charge(name).status_code == 201
+    said = shop.keys("get", POLICY, name).text
+    assert "It ran, and the app answered 201. A retry gets 410, and does not run." in said
+    assert "short of room, or it was over `maxResponseBytes`" in said

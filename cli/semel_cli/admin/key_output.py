@@ -26,10 +26,23 @@ def verdict(record: Record) -> str:
     if record.state == "unknown":
         return "It may have run: it was started, and no answer was recorded."
     if record.resolved:
-        return f"It ran, says an administrator, who resolved it with {record.status}. A retry gets that answer."
-    ending = "completed" if record.source == "once" else f"the app answered {record.status}"
-    retry = "gets the stored answer" if record.replayable else "gets 410, because the answer was not stored"
-    return f"It ran, and {ending}. A retry {retry}."
+        ran = f"It ran, says an administrator, who resolved it with {record.status}."
+    else:
+        ran = "It ran, and completed." if record.source == "once" else f"It ran, and the app answered {record.status}."
+    if record.replayable:
+        return f"{ran} A retry gets {'that' if record.resolved else 'the stored'} answer."
+    return f"{ran} A retry gets 410, and does not run. {_why_no_answer(record)}"
+
+
+def _why_no_answer(record: Record) -> str:
+    if record.resolved:
+        return "The policy gave the answer up when it was short of room."
+    if record.source == "once":
+        return "The policy gave the result up when it was short of room, or it was too large or not offered."
+    return (
+        "The policy gave the answer up when it was short of room, or it was over `maxResponseBytes`, "
+        "or the gateway dropped it while the store was down."
+    )
 
 
 def story(policy: str, key: str, found: Records) -> str:
@@ -62,8 +75,8 @@ def no_record(policy: str, key: str) -> str:
     return (
         f"{policy} has no record of the key {escape_unprintable(repr(key))}.\n"
         "A record is kept for the policy's `retention` (24h by default), so an older request may have run.\n"
-        "A newer one never came with this key, was refused before it ran, was released, or went unrecorded\n"
-        "(a route that ignores keys, or `onStoreUnavailable: Forward`). Check the policy's name too."
+        "A newer one never came with this key, was refused before it ran, was released or forgotten,\n"
+        "or went unrecorded (a route that ignores keys, or `onStoreUnavailable: Forward`). Check the policy's name too."
     )
 
 

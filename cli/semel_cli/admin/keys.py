@@ -4,6 +4,7 @@ import base64
 import codecs
 import json
 import re
+from datetime import datetime
 
 import click
 import httpx
@@ -11,11 +12,13 @@ import httpx
 from semel.limits import MAX_KEY_CHARACTERS
 from semel_cli.admin import key_output
 from semel_cli.admin.key_output import UnlistedRecord
+from semel_cli.admin.key_selection import Selection
+from semel_cli.admin.output import counted
 from semel_cli.admin.store import call_store
 from semel_cli.endpoints import find
-from semel_cli.terminal import CommandError, Format, Status, confirm, hint, show
+from semel_cli.terminal import CommandError, Format, Status, confirm, hint, progress_bar, show
 from semel_core import formatting
-from semel_core.api.answers.keys import Change, Record, Records, UnknownOutcomes
+from semel_core.api.answers.keys import Change, Forgotten, Record, Records, UnknownOutcomes
 from semel_core.api.problems import Problem
 from semel_core.store.recovery import HANDLE_PATTERN, MAX_PAGE_RECORDS
 from semel_gateway.rules import parse_key
@@ -97,6 +100,34 @@ class Keys:
         fields = {"contentType": content_type, "body": base64.b64encode(body).decode(), "bodyEncoding": "base64"}
         handle = record.handle if record else handle
         self._settle("resolve", key, handle, key_output.RESOLVED, status=status, **fields)
+
+    def forget(self, selection: Selection, *, dry_run: bool, yes: bool) -> None:
+        found, as_of = self._sweep(selection, None, dry_run=True)
+        chosen, forgotten = selection.describe(found, self._policy), 0
+        if not found:
+            text = f"There are {chosen}. Nothing was changed."
+        elif dry_run:
+            text = f"This would forget {chosen}. Nothing was changed."
+        else:
+            confirm(f"Forget {chosen}? {selection.risk}", yes=yes)
+            # A failover or a moving slot can make a scan miss keys, so one that falls short is repeated.
+            while forgotten < found and (more := self._sweep(selection, as_of, dry_run=False)[0]):
+                forgotten += more
+            text = f"Forgot {selection.describe(forgotten, self._policy)}.\n{selection.risk}"
+        show(self._output, {"policy": self._policy, "found": found, "forgotten": forgotten}, text)
+
+    def _sweep(self, selection: Selection, as_of: datetime | None, *, dry_run: bool) -> tuple[int, datetime]:
+        """Go over the whole policy once. Returns the number of records, and the time that their ages count from."""
+        total, after = 0, ""
+        with progress_bar(None) as update:
+            while True:
+                fields = {"dryRun": dry_run, "asOf": as_of and as_of.isoformat(), "after": after}
+                step = call_store(self._endpoint, "POST", "/keys/forget", Forgotten, selection.fields() | fields)
+                total, as_of = total + step.records, step.as_of
+                if not step.next:
+                    return total, as_of
+                after = step.next
+                update(total, f"{'Found' if dry_run else 'Forgot'} {counted(total, 'key')}")
 
     def _look_up(self, key: str) -> Records:
         return call_store(self._endpoint, "POST", "/keys/get", Records, {"key": key})

@@ -34,7 +34,7 @@ handle_flag = click.option(
 
 @click.group()
 def keys() -> None:
-    """Find out whether a request ran, and settle unknown outcomes.
+    """Find out whether a request ran, settle unknown outcomes, and clear floods.
 
     \b
     Examples:
@@ -153,3 +153,41 @@ def resolve(
     if len(content) > MAX_RESOLVED_BYTES:
         raise click.UsageError(f"the body is over the limit of {MAX_RESOLVED_BYTES} bytes")
     _keys(policy, store_url, store_token, output).resolve(key, handle, status, content_type, content, yes=yes)
+
+
+@keys.command()
+@policy_argument
+@click.option("--status", "statuses", multiple=True, metavar="CODE", help="Such as 404 or 4xx. It may be repeated.")
+@click.option("--older-than", metavar="DURATION", help="Only records that ended this long ago, such as 90m or 7d.")
+@click.option("--all", "everything", is_flag=True, help="Every record that is not running.")
+@click.option("--dry-run", is_flag=True, help="Only count them.")
+@yes_flag
+@store_url_flag
+@store_token_flag
+@output_flag
+def forget(
+    policy: str,
+    statuses: tuple[str, ...],
+    older_than: str | None,
+    everything: bool,
+    dry_run: bool,
+    yes: bool,
+    store_url: str,
+    store_token: str | None,
+    output: Format,
+) -> None:
+    """Remove many keys at once, to clear a flood or a deleted policy.
+
+    A request whose key is forgotten runs again if it is retried. The command counts the keys and asks first, and never
+    touches a running request. It takes the admin's token.
+
+    \b
+    Examples:
+      semel keys forget shop/payments --status 404
+      semel keys forget shop/payments --status 4xx --older-than 1h --dry-run
+      semel keys forget shop/retired --all --yes
+    """
+    from semel_cli.admin.key_selection import read_selection
+
+    selection = read_selection(statuses, older_than, everything=everything)
+    _keys(policy, store_url, store_token, output).forget(selection, dry_run=dry_run, yes=yes)

@@ -21,6 +21,7 @@ from semel_store.queues.handlers import QUEUE_HANDLERS
 from semel_store.records.ledgers import Ledgers
 from semel_store.records.operations import Records
 from semel_store.recovery import operations as recovery
+from semel_store.recovery.forgetting import Forgetter
 from semel_store.recovery.unknown import list_unknown
 from semel_store.resource_index.index import POLICY, SINK, ResourceIndex
 from semel_store.usage.meter import Meter
@@ -36,6 +37,7 @@ class Store:
         self.ledgers = Ledgers(backend)
         self.evictor = Evictor(backend, self.ledgers, self.resource_index)
         self._records = Records(backend, self.ledgers)
+        self.forgetter = Forgetter(backend, self.ledgers)
         self.meter = Meter(backend, self.resource_index)
         self._handlers: dict[type, Callable[[Backend, Any], Awaitable[Result]]] = {
             **QUEUE_HANDLERS,

@@ -5,7 +5,7 @@ from typing import Annotated, Any, TypeVar, cast
 
 from fastapi import Depends, Path, Query, Response
 
-from semel_core.api.answers.keys import Change, Claimed, Completed, Policies, Records, UnknownOutcomes
+from semel_core.api.answers.keys import Change, Claimed, Completed, Forgotten, Policies, Records, UnknownOutcomes
 from semel_core.api.answers.usage import Usage
 from semel_core.api.problems import RETRY_AFTER_SECONDS, Problem
 from semel_core.server.router import Allow, Router
@@ -21,7 +21,15 @@ from semel_store.api.key_calls import (
     claim_lost,
 )
 from semel_store.backend.backend import BackendError
-from semel_store.recovery.calls import FreeCall, GetCall, ResolveCall, change_answer, records_answer, unknown_answer
+from semel_store.recovery.calls import (
+    ForgetCall,
+    FreeCall,
+    GetCall,
+    ResolveCall,
+    change_answer,
+    records_answer,
+    unknown_answer,
+)
 from semel_store.resource_index.index import POLICY
 
 KEYS_PATH = "/v1/namespaces/{namespace}/policies/{name}/keys"
@@ -43,9 +51,9 @@ After = Annotated[str, Query(pattern=f"^{recovery.CURSOR_PATTERN}$", description
 Limit = Annotated[int, Query(ge=1, le=recovery.MAX_PAGE_RECORDS)]
 
 
-async def _read(reading: Awaitable[T]) -> T:
+async def _from_redis(work: Awaitable[T]) -> T:
     try:
-        return await reading
+        return await work
     except BackendError as error:
         raise Problem(503, "store-unavailable", f"{error}.", retry_after=RETRY_AFTER_SECONDS) from error
 
@@ -116,13 +124,18 @@ def add_key_routes(routes: Router, store: Store) -> None:
         """The request of an unknown outcome had its effect: give retries this answer. For the admin only."""
         return change_answer(await run(call.operation(policy)))
 
+    @routes.post(f"{KEYS_PATH}/forget", allow=Allow.ADMIN)
+    async def forget(policy: Policy, call: ForgetCall) -> Forgotten:
+        """Remove many records, so that their requests can run again. Running claims stay. For the admin only."""
+        return await _from_redis(store.forgetter.forget(policy, call))
+
     @routes.get("/v1/policies", allow=Allow.ADMIN)
     async def policies() -> Policies:
         """The policies that were used in the last hours or have unfinished claims. For the admin only."""
-        listing = await _read(store.resource_index.read(patience_seconds=0))
+        listing = await _from_redis(store.resource_index.read(patience_seconds=0))
         return Policies(policies=listing.names[POLICY], complete=listing.complete)
 
     @routes.get("/v1/usage", allow=Allow.ADMIN)
     async def usage() -> Usage:
-        """Redis's memory by shard and resource. It takes a few seconds on a large Redis. For the admin only."""
-        return await _read(store.meter.measure())
+        """Redis's memory by shard and resource, and each resource's share. For the admin only."""
+        return await _from_redis(store.meter.measure())

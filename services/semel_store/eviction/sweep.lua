@@ -52,7 +52,7 @@ function actions.evict(key, record)
 end
 
 function actions.count(_, record)
-  return record.ends_at <= now - sweep.older_than_ms and (#sweep.statuses == 0 or statuses[record.status])
+  return record.ends_at <= sweep.until_ms and (#sweep.statuses == 0 or statuses[record.status] and not record.resolved)
 end
 
 function actions.forget(key, record)
@@ -88,9 +88,13 @@ local function sweep_key(name, cursor)
     visit(key, not key.bodiless and key.only)
     return ''
   end
-  local members = members_between(key, (cursor == '' and 'c' or cursor) .. '\0', 'd')
-  for _, member in ipairs(members) do visit(key, load(key, string.sub(member, -16))) end
-  return members[MAX_MATCHES] or ''
+  cursor = cursor == '' and 'c' or cursor
+  repeat
+    local members = members_between(key, cursor .. '\0', 'd')
+    for _, member in ipairs(members) do visit(key, load(key, string.sub(member, -16))) end
+    cursor = members[MAX_MATCHES]
+  until not cursor or visits >= MAX_VISITS
+  return cursor or ''
 end
 
 local cursors = {}

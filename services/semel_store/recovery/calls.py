@@ -1,9 +1,9 @@
-"""The calls that look up, free and resolve keys: their bodies, and how their answers are built. No I/O."""
+"""The calls that look up, free, resolve and forget keys: their bodies, and how their answers are built. No I/O."""
 
 import base64
-from typing import Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, model_validator
 from pydantic.alias_generators import to_camel
 
 from semel.limits import MAX_KEY_CHARACTERS
@@ -14,6 +14,9 @@ from semel_core.store import recovery
 from semel_core.store.keys import key_digest
 from semel_core.store.recovery import HANDLE_PATTERN, Settlement
 from semel_core.store.resolved import BODILESS_STATUSES, CONTENT_TYPE_PATTERN, MAX_RESOLVED_BYTES
+
+MAX_AGE_SECONDS = 10**9
+Status = Annotated[int, Field(ge=200, le=599)] | Literal["2xx", "3xx", "4xx", "5xx"]
 
 
 class GetCall(BaseModel):
@@ -45,6 +48,27 @@ class ResolveCall(FreeCall):
         if body and self.status in BODILESS_STATUSES:
             raise Problem(400, "request-invalid", f"body: a {self.status} has none.")
         return recovery.ResolveKey(*self.address(policy), self.status, self.content_type, body)
+
+
+class ForgetCall(BaseModel):
+    model_config = ConfigDict(alias_generator=to_camel, extra="forbid", strict=True)
+
+    statuses: list[Status] = Field([], max_length=400, description="Only records that the app answered so.")
+    older_than_seconds: float = Field(0, ge=0, le=MAX_AGE_SECONDS, description="Only those that ended so long ago.")
+    everything: bool = Field(False, alias="all", description="Needed if neither of those narrows the choice.")
+    dry_run: bool = Field(False, description="Only count them.")
+    as_of: AwareDatetime | None = Field(None, strict=False, description="Ages count back from it. By default, now.")
+    after: str = Field("", pattern=r"^([0-9]{1,5}-[0-9]{1,19}-[0-9]{1,3})?$", description="The last call's `next`.")
+
+    @model_validator(mode="after")
+    def _says_which(self) -> Self:
+        if self.everything == bool(self.statuses or self.older_than_seconds):
+            raise ValueError("give statuses, olderThanSeconds or both, or else all")
+        return self
+
+    def status_codes(self) -> list[int]:
+        classes = {int(status[0]) for status in self.statuses if isinstance(status, str)}
+        return [code for code in range(200, 600) if code in self.statuses or code // 100 in classes]
 
 
 def record_answer(record: recovery.KeyRecord) -> Record:

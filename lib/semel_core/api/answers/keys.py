@@ -28,7 +28,7 @@ class Record(Answer):
     method: str | None
     path: str | None
     status: int | None
-    replayable: bool = Field(description="Whether an answer is stored for retries.")
+    replayable: bool = Field(description="False if the answer was never stored, or was given up for room.")
     resolved: bool = Field(description="Whether an administrator gave that answer.")
     claimed_at: datetime
     ends_at: datetime = Field(description="When it finished or became unknown, or will be unknown unless renewed.")
@@ -54,6 +54,12 @@ class UnknownOutcomes(Answer):
 class Policies(Answer):
     policies: list[str]
     complete: bool = Field(description="False while Redis is being searched for more.")
+
+
+class Forgotten(Answer):
+    records: int = Field(description="How many this call forgot or, in a dry run, would have.")
+    as_of: datetime = Field(description="Give it in the calls that follow, so that they spare what has ended since.")
+    next: str | None = Field(description="Give it as `after`, until it is null.")
 
 
 class Change(Answer):
