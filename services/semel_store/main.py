@@ -30,8 +30,9 @@ async def run(
 
     try:
         await backend.check()
+        api = access.guard(store_api(store, access, store.budget))
         await run_with_background(
-            serve(access.guard(store_api(store, access)), listen, stop=stop, ready=ready, config=dict),
+            serve(api, listen, stop=stop, ready=ready, config=dict, budget=store.budget),
             backend.watch(),
             store.evictor.run(),
             store.catalogs.keep_filters(),

@@ -68,7 +68,7 @@ async def test_a_restarted_store_is_right_before_and_after_its_filters_are_built
 
 @pytest.mark.parametrize(("filters", "budget"), [(False, 2**20), (True, 1000)], ids=["off", "over the budget"])
 async def test_a_bucket_without_a_filter_is_probed(backend, replica, monkeypatch, filters, budget):
-    monkeypatch.setattr(catalog, "BUDGET_BYTES", budget)
+    monkeypatch.setattr(catalog, "MAX_FILTER_BYTES", budget)
     other = Replica(backend, replica.sink, filters)
     await other.publish("makes the sink known")
     await other.store.catalogs.build_filters()

@@ -126,10 +126,11 @@ class Leased(Result):
     last_sequence: int = 0  # This is the last sequence that had been published when the call ran.
     # This many messages at the end of the list have not been leased since they were published or redriven.
     from_ready: int = 0
+    next_bytes: int = 0  # This is the size of the next message, if it was left because it did not fit.
 
 
 class SettleAndLease(QueueOperation[Leased], tag="Exchange"):
-    """Settle and renew leases, then take new ones. The last message may overshoot `max_bytes`."""
+    """Settle and renew leases, then take new ones. Sizes include a retry's progress."""
 
     # A random idempotency token. A call that is repeated after a lost reply gets the same leases, which would otherwise
     # stay unused until they expire.
@@ -138,6 +139,7 @@ class SettleAndLease(QueueOperation[Leased], tag="Exchange"):
     report: LeaseReport
     max_messages: Annotated[int, Meta(ge=0, le=MAX_SCRIPT_ROWS)]
     max_bytes: Count
+    strict: bool = False  # Unless this is set, the last message may overshoot `max_bytes`.
 
 
 class Sleeper(Fields):

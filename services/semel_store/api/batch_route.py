@@ -40,6 +40,7 @@ class BatchRoute:
     async def handle(self, scope: Scope, receive: Receive, _: Send) -> None:
         async with self._bodies.read(scope, receive, MAX_BATCH_BYTES) as body:
             operations = _parse(body)
+            del body  # The operations hold a copy of its payloads, and the budget counts them once.
             if scope["subject"] != ADMIN:
                 _authorise(scope["subject"], operations)
             if scope["cycle"].overload or self._operations_in_progress >= MAX_OPERATIONS_IN_PROGRESS:
@@ -49,6 +50,7 @@ class BatchRoute:
                 answer = _encode(await self._store.run(operations))
             finally:
                 self._operations_in_progress -= len(operations)
+        scope["cycle"].share.take(len(answer))  # It waits here if the client has not read an earlier answer.
         await scope["cycle"].respond(200, [(b"content-length", b"%d" % len(answer))], answer)
 
 

@@ -1,6 +1,7 @@
 """Runs a batch: operations that can share a script are grouped, and a failure stays with its group."""
 
 import asyncio
+import random
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Hashable, Sequence
 from functools import partial
@@ -8,15 +9,18 @@ from typing import Any
 
 from prometheus_client import Counter
 
+from semel_core.runtime.memory import Share
 from semel_core.store import queues
 from semel_core.store.records import RecordOperation
 from semel_core.store.recovery import FreeKey, GetKey, ListUnknown, ResolveKey
 from semel_core.store.wire import Failure, Operation, Result
+from semel_store.api import reply_sizes
 from semel_store.backend.backend import Backend, BackendError
 from semel_store.catalog.catalogs import Catalogs
 from semel_store.eviction.evictor import Evictor
 from semel_store.failures import failures
-from semel_store.queues import publishing
+from semel_store.memory import NeedsRoom, new_budget
+from semel_store.queues import delivery, publishing
 from semel_store.queues.handlers import QUEUE_HANDLERS
 from semel_store.records.ledgers import Ledgers
 from semel_store.records.operations import Records
@@ -28,11 +32,17 @@ from semel_store.usage.meter import Meter
 
 OPERATIONS = Counter("semel_store_operations", "Operations that gateways and sinks have sent.")
 
+# A batch's small operations wait this long with it, so it is short. It only keeps callers from asking again at once.
+ROOM_WAIT_SECONDS = 0.02
+
+_MAY_NEED_ROOM = frozenset({NeedsRoom, queues.Leased})
+
 
 class Store:
     def __init__(self, backend: Backend, filters: bool = True) -> None:
         self._backend = backend
-        self.catalogs = Catalogs(backend, filters)
+        self.budget = new_budget()
+        self.catalogs = Catalogs(backend, filters, self.budget)
         self.resource_index = ResourceIndex(backend)
         self.ledgers = Ledgers(backend)
         self.evictor = Evictor(backend, self.ledgers, self.resource_index)
@@ -48,31 +58,67 @@ class Store:
             ResolveKey: recovery.settle,
         }
 
-    async def run(self, operations: Sequence[Operation[Any] | Failure]) -> Sequence[Result | None]:
+    async def run(self, operations: Sequence[Operation[Any] | Failure]) -> Sequence[Result]:
+        """The results count against the budget until this returns. A large one that found no room is Deferred."""
         OPERATIONS.inc(len(operations))
+        share = Share(self.budget, reply_sizes.allowance(self.budget))
+        try:
+            results = await self._run_within(operations, share.size)
+            if not _MAY_NEED_ROOM.isdisjoint(map(type, results)):
+                await self._run_large(operations, results, share)
+            return results
+        finally:
+            share.close()
+
+    async def _run_within(self, operations: Sequence[Operation[Any] | Failure], reply_bytes: int) -> list[Result]:
         groups: dict[Hashable, list[int]] = defaultdict(list)
         for index, operation in enumerate(operations):
             groups[_group_of(operation, index)].append(index)
         if len(groups) == 1:
-            return await self._run_group(list(operations))
-        answers = await asyncio.gather(*(self._run_group([operations[n] for n in group]) for group in groups.values()))
-        results: list[Result | None] = [None] * len(operations)
+            return await self._run_group(list(operations), reply_bytes)
+        answers = await asyncio.gather(
+            *(self._run_group([operations[n] for n in group], reply_bytes // len(groups)) for group in groups.values())
+        )
+        results: list[Any] = [None] * len(operations)
         for group, answer in zip(groups.values(), answers, strict=True):
             for index, result in zip(group, answer, strict=True):
                 results[index] = result
         return results
 
-    async def _run_group(self, group: list[Any]) -> Sequence[Result]:
+    async def _run_large(self, operations: Sequence[Any], results: list[Result], share: Share) -> None:
+        """Run again some of the operations whose replies did not fit, each with the room that it needs."""
+        needs = [(n, size) for n, size in enumerate(map(reply_sizes.needed_bytes, operations, results)) if size]
+        if not needs:
+            return
+        if not self.budget.fits(smallest := min(size for _, size in needs)):
+            await self.budget.wait_for_room(smallest, ROOM_WAIT_SECONDS)
+        random.shuffle(needs)  # Otherwise the callers at the front of each batch could starve the others.
+        tries, total = {}, 0
+        for n, size in needs:
+            if self.budget.fits(size) and (not tries or total + size <= reply_sizes.MAX_SECOND_ROUND_BYTES):
+                share.take(size)
+                total += size
+                tries[n] = self._run_group([reply_sizes.second_try(operations[n])], size, is_second_try=True)
+            else:
+                results[n] = reply_sizes.put_off(results[n])
+        for n, [result] in zip(tries, await asyncio.gather(*tries.values()), strict=True):
+            results[n] = reply_sizes.combined(results[n], result)
+
+    async def _run_group(self, group: list[Any], reply_bytes: int, *, is_second_try: bool = False) -> list[Result]:
         first = group[0]
         if isinstance(first, Failure):
             return group
         try:
             if isinstance(first, RecordOperation):
                 self.resource_index.note(POLICY, first.resource)
-                return await self._records.apply(group)
+                return await self._records.apply(group, reply_bytes)
             if isinstance(first, queues.Publish):
                 self.resource_index.note(SINK, first.resource)
-                return await publishing.publish(self._backend, self.catalogs, group)
+                return [*await publishing.publish(self._backend, self.catalogs, group)]
+            if isinstance(first, queues.SettleAndLease):
+                return [await delivery.settle_and_lease(self._backend, first, reply_bytes)]
+            if type(first) in reply_sizes.PAGE_BYTES and not is_second_try:
+                return [NeedsRoom(reply_sizes.PAGE_BYTES[type(first)])]
             return [await self._handlers[type(first)](self._backend, first)]
         except BackendError as error:
             return failures(error, len(group))

@@ -8,9 +8,10 @@ from fastapi import Depends, Path, Query, Response
 from semel_core.api.answers.keys import Change, Claimed, Completed, Forgotten, Policies, Records, UnknownOutcomes
 from semel_core.api.answers.usage import Usage
 from semel_core.api.problems import RETRY_AFTER_SECONDS, Problem
+from semel_core.server import overloaded
 from semel_core.server.router import Allow, Router
 from semel_core.store import records, recovery
-from semel_core.store.wire import Failure, Operation, R
+from semel_core.store.wire import Deferred, Failure, Operation, R
 from semel_store.api.batches import Store
 from semel_store.api.key_calls import (
     ClaimCall,
@@ -64,6 +65,8 @@ def add_key_routes(routes: Router, store: Store) -> None:
         if isinstance(result, Failure):
             detail = f"The call may or may not have taken effect: send it again. Cause: {result.detail}"
             raise Problem(503, "store-unavailable", detail, retry_after=RETRY_AFTER_SECONDS)
+        if isinstance(result, Deferred):
+            raise overloaded("Too many large answers are in memory")
         return cast(R, result)
 
     async def run_as_owner(operation: Operation[records.Held]) -> None:

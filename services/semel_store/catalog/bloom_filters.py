@@ -10,15 +10,16 @@ from collections.abc import Mapping
 from prometheus_client import Gauge
 from rbloom import Bloom
 
+from semel_core.runtime.memory import MemoryBudget, Share
 from semel_store.backend.backend import Backend, Script
 from semel_store.catalog.layout import Bucket, Layout
+from semel_store.memory import new_budget
 from semel_store.sink_keys import shard_key, sink_key
 
 FILTER_BYTES = Gauge("semel_store_filter_bytes", "Memory that the Bloom filters of sealed buckets take.")
 UNFILTERED = Gauge("semel_store_unfiltered_buckets", "Sealed buckets that have no filter, and so are always probed.")
 
 READ_SEALED = Script("catalog/read_sealed.lua", read_only=True)
-BUDGET_BYTES = 128 * 2**20  # This is a quarter of the store's memory limit, and enough for 74 million ids.
 # This is the rate for each bucket. With a full window, one new id in 60 costs a second lookup in Redis.
 FALSE_POSITIVE_RATE = 0.001
 BYTES_PER_ID = -math.log(FALSE_POSITIVE_RATE) / math.log(2) ** 2 / 8
@@ -29,9 +30,10 @@ Name = tuple[str, int, str]  # A filter is named by the sink, the bucket's numbe
 
 
 class Filters:
-    def __init__(self, backend: Backend, budget_bytes: int) -> None:
+    def __init__(self, backend: Backend, max_bytes: int, budget: MemoryBudget | None = None) -> None:
         self._backend = backend
-        self._budget_bytes = budget_bytes
+        self._max_bytes = max_bytes
+        self._share = Share(budget or new_budget())
         self._built: dict[Name, Bloom] = {}
 
     def of(self, sink: str, bucket: Bucket) -> Bloom | None:
@@ -42,14 +44,17 @@ class Filters:
         sealed = {_name(sink, bucket): bucket for sink, layout in layouts.items() for bucket in layout.buckets[1:]}
         self._built = {name: bloom for name, bloom in self._built.items() if name in sealed}
         used = sum(_size(sealed[name]) for name in self._built)
+        self._share.resize(used)
         # Each filter saves one lookup for every id whatever its size, so the smallest are built first.
         for name in sorted(sealed.keys() - self._built.keys(), key=lambda name: sealed[name].ids):
             bucket = sealed[name]
-            if used + _size(bucket) > self._budget_bytes:
+            if used + _size(bucket) > self._max_bytes or not self._share.budget.fits(_size(bucket)):
                 break
+            self._share.resize(used + _size(bucket))
             if (bloom := await self._build(name[0], bucket)) is not None:
                 self._built[name] = bloom
                 used += _size(bucket)
+        self._share.resize(used)
         FILTER_BYTES.set(used)
         UNFILTERED.set(len(sealed) - len(self._built))
 

@@ -8,10 +8,12 @@ from typing import Any
 
 import msgspec
 
+from semel_core.runtime.memory import MemoryBudget
 from semel_store.backend.backend import Argument, Backend, BackendError, Script
-from semel_store.catalog.bloom_filters import BUDGET_BYTES, Filters
+from semel_store.catalog.bloom_filters import Filters
 from semel_store.catalog.layout import FORMAT, Layout, advance, emptied, first_layout
 from semel_store.catalog.lookup_plan import plan_lookups
+from semel_store.memory import MAX_FILTER_BYTES
 from semel_store.sink_keys import shard_key, sink_key
 
 READ_LAYOUT = Script("catalog/read_layout.lua", read_only=True)
@@ -27,10 +29,10 @@ BUILD_SECONDS = 2.0
 class Catalogs:
     """Caches each catalog's layout. A publish checks the cached shape in Redis, so a stale one only costs a retry."""
 
-    def __init__(self, backend: Backend, filters: bool = True) -> None:
+    def __init__(self, backend: Backend, filters: bool = True, budget: MemoryBudget | None = None) -> None:
         self._backend = backend
         self._layouts: dict[str, Layout] = {}
-        self._filters = Filters(backend, BUDGET_BYTES if filters else 0)
+        self._filters = Filters(backend, MAX_FILTER_BYTES if filters else 0, budget)
         # This is set when a bucket has filled up early, so that its filter is built at once.
         self._burst = asyncio.Event()
 

@@ -21,7 +21,7 @@ REDRIVE = counting_script("queues/redrive.lua")
 MAX_SCRIPT_BYTES = 4 * 2**20  # One script copies no more payload than this, which keeps it to milliseconds.
 
 
-async def settle_and_lease(backend: Backend, op: queues.SettleAndLease) -> queues.Leased:
+async def settle_and_lease(backend: Backend, op: queues.SettleAndLease, reply_bytes: int) -> queues.Leased:
     report = op.report
     terms = {
         "delivered": len(report.delivered),
@@ -30,6 +30,7 @@ async def settle_and_lease(backend: Backend, op: queues.SettleAndLease) -> queue
         "outages": report.outages,
         "max_messages": op.max_messages,
         "max_bytes": min(op.max_bytes, MAX_SCRIPT_BYTES),
+        "reply_bytes": min(op.max_bytes, reply_bytes) if op.strict else reply_bytes,
         "max_rows": MAX_SCRIPT_ROWS,
         "lease_ms": LEASE_MS,
         "newer_format_ms": NEWER_FORMAT_MS,
@@ -39,10 +40,10 @@ async def settle_and_lease(backend: Backend, op: queues.SettleAndLease) -> queue
     for message in report.undelivered:
         args += message.lease, int(message.fate), message.due, message.epoch, message.progress, int(message.unreadable)
     reply = await backend.run(SETTLE_AND_LEASE, queue_keys(op.resource), args)
-    clock, leases, messages, starts, progress, lost, wake_in_ms, failing, retime, sequence, from_ready = reply
+    clock, leases, messages, starts, progress, lost, wake_in_ms, failing, retime, *counts = reply
     envelopes = [message[start:] for message, start in zip(messages, msgspec.msgpack.decode(starts), strict=True)]
     return queues.Leased(
-        Clock(*clock), leases, envelopes, progress, lost, wake_in_ms, bool(failing), bool(retime), sequence, from_ready
+        Clock(*clock), leases, envelopes, progress, lost, wake_in_ms, bool(failing), bool(retime), *counts
     )
 
 

@@ -9,7 +9,6 @@ from semel_store.backend.backend import Backend
 from semel_store.queues import delivery, recovery
 
 QUEUE_HANDLERS: dict[type, Callable[[Backend, Any], Awaitable[Result]]] = {
-    queues.SettleAndLease: delivery.settle_and_lease,
     queues.Retime: delivery.retime,
     queues.FindBacklogs: delivery.find_backlogs,
     queues.Inspect: delivery.inspect,

@@ -4,8 +4,8 @@
 -- ARGV: the settings as JSON, the terms as a packed map, its token, the delivered leases, the leases to renew,
 --       then for each undelivered message its lease, fate, due time, epoch, progress and whether it was unreadable
 -- Returns {clock, leases, stored messages, where their envelopes start (packed), progress, lost leases, wake_in,
--- failing, retime, the last sequence, how many were ready}. Lua hashes every byte of a new string, so the caller cuts
--- the envelopes out.
+-- failing, retime, the last sequence, how many were ready, the size of a message that did not fit}. Lua hashes every
+-- byte of a new string, so the caller cuts the envelopes out.
 
 -- The time at which a replica last sent the settings is written at most this often.
 local SETTINGS_REFRESH_MS = 10 * 1000
@@ -72,15 +72,24 @@ local function gcra_allowance()
 end
 
 local leased_ids, leases, messages, starts, scored, unreadable_ids = {}, {}, {}, {}, {}, {}
-local byte_room, from_ready = terms.max_bytes, 0
+-- The last message may overshoot `byte_room`, but never `reply_room`.
+local byte_room, reply_room, from_ready, next_bytes = terms.max_bytes, terms.reply_bytes, 0, 0
 
 -- Leases from the front of `ids` while there is room, and returns how many it took. Messages in a newer format count as
 -- taken, but are postponed and get no lease.
-local function lease(ids)
+local function lease(ids, are_retries)
   local runs_out, count = tostring(now + terms.lease_ms), #leases
   for n = 1, #ids do
     if byte_room <= 0 then return n - 1 end
-    local value = call('HGET', MESSAGES, ids[n])
+    -- The first is measured before it is read, so that a call without room copies no payload.
+    local value = n > 1 and call('HGET', MESSAGES, ids[n])
+    local size = value and #value or call('HSTRLEN', MESSAGES, ids[n])
+    if are_retries then size = size + call('HSTRLEN', PROGRESS, ids[n]) end
+    if size > reply_room then
+      byte_room, next_bytes = 0, size
+      return n - 1
+    end
+    value = value or call('HGET', MESSAGES, ids[n])
     local _, ordering_key, envelope_at = decode_message(value)
     if ordering_key then
       local made = encode_lease(ids[n], token, #value, ordering_key)
@@ -90,7 +99,7 @@ local function lease(ids)
     else
       push(unreadable_ids, ids[n])
     end
-    byte_room = byte_room - #value
+    byte_room, reply_room = byte_room - size, reply_room - size
   end
   return #ids
 end
@@ -112,13 +121,13 @@ end
 
 local function lease_retries(most)
   local due = call('ZRANGE', SLEEPING, '-inf', now, 'BYSCORE', 'LIMIT', 0, most)
-  call_with('ZREM', SLEEPING, {unpack(due, 1, lease(due))})
+  call_with('ZREM', SLEEPING, {unpack(due, 1, lease(due, true))})
 end
 
 local function repeat_leases()
   local ids = {}
   for n, made in ipairs(leases_with(token, 4 * terms.max_rows)) do ids[n] = decode_lease(made) end
-  byte_room = math.huge
+  byte_room, reply_room = math.huge, math.huge
   lease(ids)
 end
 
@@ -192,5 +201,5 @@ save_counts()
 local retime = current and state.retime_cursor ~= ''
 return {
   clock(), leases, messages, cmsgpack.pack(starts), leased_progress(), lost, wait,
-  call('EXISTS', FAILING), retime and 1 or 0, state.sequence, from_ready,
+  call('EXISTS', FAILING), retime and 1 or 0, state.sequence, from_ready, next_bytes,
 }

@@ -10,7 +10,7 @@
 local HEAD, HEAD_BYTES, BEFORE_OPERATIONS = '>Bc16c16c64I8I8Hc8', 123, 7
 local HIGH_WATER = 0.85 -- as in `ledgers.py`
 local CLAIMED, RELEASED, FULL = 0, 6, 7
-local DEFERRED, ASK_AGAIN = -1, -3
+local ASK_AGAIN, NEEDS_ROOM = -3, -16 -- The bytes that are needed are subtracted from NEEDS_ROOM.
 local NOT_HELD, HELD, HELD_WITHOUT_BODY = 0, 1, 2
 
 local is_critical, other_keys, other_bodies = ARGV[3] == '1', tonumber(ARGV[4]), tonumber(ARGV[5])
@@ -59,15 +59,16 @@ local function find_rivals(key, terms)
 end
 
 local function describe(key, rivals, op)
-  local described = {}
+  local described, size = {}, 0
   for n, record in ipairs(rivals) do
     -- A response leaves Redis only for the caller and the request that it answers.
     local replays = record.state == DONE and string.sub(record.terms, 1, 32) == string.sub(op.terms, 1, 32)
     local response = replays and tail_of(key, record) or ''
-    if #response > reply_room then return DEFERRED end
-    reply_room = reply_room - #response
+    size = size + #response
     described[n] = {state_of(record), record.header, response}
   end
+  if size > reply_room then return NEEDS_ROOM - size end
+  reply_room = reply_room - size
   return described
 end
 

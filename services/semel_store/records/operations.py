@@ -12,6 +12,7 @@ from semel_core.store.records import AnyRecordOperation, Claim, Held, Outcome, V
 from semel_core.store.wire import Deferred, Failure, Result
 from semel_store.backend.backend import Argument, Backend, BackendError, Script
 from semel_store.failures import failures
+from semel_store.memory import NeedsRoom
 from semel_store.record_keys import ledger_key, record_key
 from semel_store.records.decisions import decide
 from semel_store.records.ledgers import LEDGER, Ledgers
@@ -20,12 +21,11 @@ from semel_store.records.packing import pack_operation, pack_passed, read_rival
 LAYOUT = (*LEDGER, "records/record.lua", "records/key.lua")
 APPLY = Script(*LAYOUT, "records/apply.lua")
 MIGRATE = Script(*LAYOUT, "records/migrate.lua")
-MAX_REPLY_BYTES = 4 * 2**20  # of replayed responses in one batch; the rest wait for the next
 ANY_REPLY_BYTES = 2**31
-MUST_MIGRATE, ASK_AGAIN = -2, -3
+MUST_MIGRATE, ASK_AGAIN, NEEDS_ROOM = -2, -3, -16
 
 _DEFERRED = Deferred()
-_VERDICTS: dict[int, Result] = {-1: _DEFERRED, **{outcome: Verdict(outcome) for outcome in Outcome}}
+_VERDICTS: dict[int, Result] = {outcome: Verdict(outcome) for outcome in Outcome}
 _HELD: dict[int, Result] = {0: Held(False), 1: Held(True), 2: Held(True, body_dropped=True)}
 
 
@@ -44,24 +44,17 @@ class Records:
         self._backend = backend
         self._ledgers = ledgers
 
-    async def apply(self, operations: list[AnyRecordOperation]) -> list[Result]:
-        """The operations must all be for one policy."""
+    async def apply(self, operations: list[AnyRecordOperation], reply_bytes: int = ANY_REPLY_BYTES) -> list[Result]:
+        """The operations must all be for one policy. Replays beyond `reply_bytes` in all get NeedsRoom."""
         if self._backend.clustered:
-            results = await self._apply_by_slot(operations)
-        else:
-            results = await self._apply_together(operations, MAX_REPLY_BYTES)
-        # One replay goes out whatever its size, or a response larger than the limit never would.
-        for index, result in enumerate(results):
-            if result is _DEFERRED:
-                [results[index]] = await self._apply_together([operations[index]], ANY_REPLY_BYTES)
-                break
-        return results
+            return await self._apply_by_slot(operations, reply_bytes)
+        return await self._apply_together(operations, reply_bytes)
 
-    async def _apply_by_slot(self, operations: list[AnyRecordOperation]) -> list[Result]:
+    async def _apply_by_slot(self, operations: list[AnyRecordOperation], reply_bytes: int) -> list[Result]:
         groups: dict[int, list[AnyRecordOperation]] = defaultdict(list)
         for operation in operations:
             groups[operation.key[0]].append(operation)
-        share = MAX_REPLY_BYTES // len(operations)
+        share = reply_bytes // len(operations)
         answers = await asyncio.gather(*(self._apply_together(group, share * len(group)) for group in groups.values()))
         remaining = dict(zip(groups, map(iter, answers), strict=True))
         return [next(remaining[operation.key[0]]) for operation in operations]
@@ -136,6 +129,8 @@ class Records:
 def _read_reply(operation: AnyRecordOperation, reply: Any, passed: bytes) -> Result | bytes:
     """The operation's result, or the records to let it past when it is sent again."""
     if type(reply) is int:
+        if reply < NEEDS_ROOM:
+            return NeedsRoom(NEEDS_ROOM - reply)
         return passed if reply == ASK_AGAIN else (_VERDICTS if type(operation) is Claim else _HELD)[reply]
     if type(reply) is list:
         assert type(operation) is Claim
