@@ -9,6 +9,7 @@ from benchmarks.load import KEY, Post
 MARK = "ch_benchmark"  # in every answer of the app
 PAYLOAD = "x" * 256
 SIZES = {"100 KiB": 100 * 2**10, "1 MiB": 2**20}
+TYPICAL_BYTES = 2048
 BROWSER_SESSIONS = 128
 WORDS = ["walnut", "desk", "lamp", "größe", "linen", "café", "shelf", "oak", "brass", "rug", '12"', "chair"]
 
@@ -35,7 +36,7 @@ def document(size):
         room -= len(text.encode())
 
 
-DOCUMENTS = {size: document(size) for size in SIZES.values()}
+DOCUMENTS = {size: document(size) for size in (TYPICAL_BYTES, *SIZES.values())}
 
 CHARGE = Post(
     path="/charges",

@@ -15,7 +15,7 @@ from benchmarks.load import ANSWER_SECONDS, call
 from benchmarks.measuring import cpu_seconds, require
 from semel_cli.manifests.config_folder import write_config
 from semel_cli.manifests.loading import load_manifests
-from semel_core.api.tokens import mint, policy_subject, sink_subject
+from semel_core.api.tokens import ADMIN, mint, policy_subject, sink_subject
 from tests.support.processes import Server, free_port, redis_server, semel_service
 
 NAMESPACE, NAME = "bench", "main"
@@ -139,6 +139,9 @@ class Semel(System):
         file = self.folder / "resources.yaml"
         file.write_text("\n---\n".join(map(json.dumps, manifests)))
         write_config(self.config, load_manifests([file]))
+
+    def admin_token(self):
+        return mint(self._root_key, ADMIN)
 
     def policy_token(self):
         return mint(self._root_key, policy_subject(f"{NAMESPACE}/{NAME}"))

@@ -44,6 +44,7 @@ def answered_rightly(history):
     runs = {run.response: run for run in history.runs}
     ran = {run.request for run in history.runs}
     sent = _grouped({reply.request for reply in replies}, lambda request: request.key)
+    pressed_from = min((fault.at for fault in history.faults if fault.kind == "memory pressure"), default=inf)
     for reply in replies:
         own, answer = reply.request, (reply.status, reply.text)
         if reply.status == RAN:
@@ -56,6 +57,9 @@ def answered_rightly(history):
             if not any(
                 rival in ran and rival.caller != own.caller and rival.body == own.body for rival in sent[own.key]
             ):
+                yield Violation("wrong-answer", reply)
+        elif answer == (410, "response-not-stored"):
+            if own not in ran or reply.at < pressed_from:
                 yield Violation("wrong-answer", reply)
         elif answer not in UNKNOWN and not is_passing(*answer):
             yield Violation("wrong-answer", reply)

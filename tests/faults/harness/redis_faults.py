@@ -16,6 +16,7 @@ LAG_SECONDS = 0.5
 POLL_SECONDS = 0.1  # each look is a new client, whose cost the load generator bears
 FILLER_BYTES = 16 * 2**20  # more than the kernel buffers for one connection
 SLOTS_PER_MOVE = 20
+FULLNESS, PRESSURE_SECONDS = (0.8, 0.8, 1.05), 2.0
 
 
 def kind_of(fault):
@@ -32,6 +33,17 @@ def redis_stalled(redis, chance):
 
 def redis_killed(redis, chance):
     return _restart(chance.choice(redis.nodes))
+
+
+def memory_pressure(redis, chance):
+    """Policies give up bodies and sinks refuse publishes. If Redis is full, new keys are refused too."""
+    fullness = chance.choice(FULLNESS)
+    for node in redis.primaries():
+        redis.ask(node, "CONFIG", "SET", "maxmemory", int(redis.ask(node, "INFO", "memory")["used_memory"] / fullness))
+    time.sleep(PRESSURE_SECONDS)
+    for node in redis.nodes:
+        redis.ask(node, "CONFIG", "SET", "maxmemory", 0)
+    return f"{fullness:.0%} of maxmemory"
 
 
 def sentinel_paused(redis, chance):
@@ -116,7 +128,7 @@ def _name(server):
     return f"redis:{server.port}"
 
 
-_ANY = [redis_paused, redis_paused, redis_killed, redis_killed]
+_ANY = [redis_paused, redis_paused, redis_killed, redis_killed, memory_pressure]
 _REPLICATED = [*_ANY, planned_failover, primary_paused_until_replaced, primary_killed_ahead_of_its_replica]
 REDIS_FAULTS = {
     Standalone: [*_ANY, *_ANY, redis_stalled],
