@@ -17,11 +17,15 @@ SERVICE_ADMIN_PORT = 9090  # Every component but the gateway uses this port.
 
 # The objects below are in Semel's own namespace.
 ANCHOR = "semel"  # This ConfigMap of the chart owns the objects that an uninstall must delete.
-SINKS_CONFIG = "semel-sinks"  # This names both a ConfigMap and a Secret.
 ROOT_KEY_SECRET, ROOT_KEY_FIELD = "semel-root-key", "keys"
 REDIS_SECRET, REDIS_PASSWORD_FIELD = "semel-redis", "password"
 WEBHOOK_SECRET = "semel-injector-tls"
 INJECTOR = "semel-injector"  # This names both the Service and the MutatingWebhookConfiguration.
+
+
+def sinks_config(shard: int) -> str:
+    """The name of the ConfigMap and of the Secret that make up a shard of the sinks' config."""
+    return f"semel-sinks-{shard}" if shard else "semel-sinks"
 
 
 def policy_objects(name: str) -> str:

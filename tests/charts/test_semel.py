@@ -6,6 +6,7 @@ import pytest
 import redis
 
 from semel_cli.main import app
+from semel_core.config.format import SINK_SHARDS
 from semel_operator import names
 from semel_sink.delivery.worker import DRAIN_SECONDS, LAST_REPORT_SECONDS
 from tests.charts.helm import NAMESPACE, of_kind, parsed, pods, render, template
@@ -70,8 +71,9 @@ def test_names_agree_with_the_operator():
         assert workload["spec"]["template"]["metadata"]["labels"][names.COMPONENT_LABEL] == name.removeprefix("semel-")
     root_key = {"secretName": names.ROOT_KEY_SECRET, "items": [{"key": names.ROOT_KEY_FIELD, "path": "keys"}]}
     assert volumes("store")["root-key"]["secret"] == volumes("sink")["root-key"]["secret"] == root_key
-    sinks = {"name": names.SINKS_CONFIG, "optional": True}
-    assert volumes("sink")["sinks"]["projected"]["sources"] == [{"configMap": sinks}, {"secret": sinks}]
+    shards = [{"name": names.sinks_config(shard), "optional": True} for shard in range(SINK_SHARDS)]
+    sources = [{kind: shard} for shard in shards for kind in ("configMap", "secret")]
+    assert volumes("sink")["sinks"]["projected"]["sources"] == sources
     assert volumes("injector")["tls"]["secret"]["secretName"] == names.WEBHOOK_SECRET
     assert password("store") == password("redis") == {"name": names.REDIS_SECRET, "key": names.REDIS_PASSWORD_FIELD}
     assert settings("operator")["make_redis_password"]

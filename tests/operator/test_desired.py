@@ -1,4 +1,3 @@
-import base64
 from dataclasses import replace
 
 import pytest
@@ -24,21 +23,25 @@ def secret(label="true", namespace="shop", token="hush"):
     return Stored(namespace, "credentials", "uid", labels, (), desired.encoded({"token": token}))
 
 
-def plan(sinks, secrets=(), before=None):
-    written = {name: text for earlier in (before or {}).values() for name, text in earlier.files.items()}
-    return desired.SinkPlanner().plan(sinks, secrets, written)
+def shards(plans):
+    wanted = desired.sinks_config(plans, "semel", {})
+    return [desired.written_files(plain, hidden) for hidden, plain in zip(wanted[::2], wanted[1::2], strict=True)]
+
+
+def plan(sinks, secrets=(), before=None, in_force=False):
+    return desired.SinkPlanner(lambda *_: in_force).plan(sinks, secrets, shards(before or {}))
 
 
 def loaded(plans, folder):
-    hidden, plain = desired.sinks_config(plans, "semel", {})
-    for name, text in (plain.data | {name: base64.b64decode(v).decode() for name, v in hidden.data.items()}).items():
-        (folder / name).write_text(text)
+    for files in shards(plans):
+        for name, text in files.items():
+            (folder / name).write_text(text)
     return SinkFolder(folder).current
 
 
 def test_secret_values_go_only_in_the_secret(tmp_path):
     plans = plan([sink(**SECRET_HEADER)], [secret()])
-    hidden, plain = desired.sinks_config(plans, "semel", {})
+    hidden, plain, *_ = desired.sinks_config(plans, "semel", {})
     assert list(hidden.data) == ["shop_orders.secrets.json"]
     assert "shop_orders.secrets.json" not in plain.data
     assert loaded(plans, tmp_path)["shop/orders"].secrets == {"credentials/token": b"hush"}
@@ -73,15 +76,6 @@ def test_an_invalid_edit_keeps_the_last_spec_and_harms_no_other_sink():
     assert "Generation 1 stays in force" in plans["shop/orders"].problem.message
     assert (plans["shop/new"].files, plans["shop/new"].problem.reason) == ({}, "Invalid")
     assert plans["shop/other"].problem is None
-
-
-def test_no_sink_loses_its_room_to_another():
-    before = plan([sink(f"z{n}") for n in range(500)])
-    plans = plan([*(sink(f"a{n}") for n in range(1000)), *(one.resource for one in before.values())], before=before)
-    assert all(plans[key] == earlier and not earlier.problem for key, earlier in before.items())
-    assert {one.problem.reason for one in plans.values() if not one.files} == {"ConfigTooLarge"}
-    size = sum(len(name + text) for name, text in desired.sinks_config(plans, "semel", {})[1].data.items())
-    assert 0.99 * 2**20 < size <= 2**20
 
 
 def test_a_secret_that_outgrows_the_room_holds_its_sink():

@@ -8,11 +8,15 @@ args:
   {{- end }}
 volumes:
   - {{- include "semel.rootKeyVolume" . | nindent 4 }}
-  - name: sinks
+  - name: sinks  # in shards, because an object holds only 1 MiB
     projected:
       sources:
         - configMap: {name: semel-sinks, optional: true}
         - secret: {name: semel-sinks, optional: true}
+        {{- range untilStep 1 16 1 }}
+        - configMap: {name: semel-sinks-{{ . }}, optional: true}
+        - secret: {name: semel-sinks-{{ . }}, optional: true}
+        {{- end }}
 {{- end }}
 
 {{- $port := dict "name" "http" "container" 8081 "service" 80 }}

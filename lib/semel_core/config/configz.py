@@ -27,6 +27,10 @@ class GatewayConfigz(ResourceConfigz[Shown], Generic[Shown]):
     error: str | None  # Why the newest files are not in force.
 
 
+class SinkConfigz(ResourceConfigz[Shown], Generic[Shown]):
+    shard: int = 0  # Where the files in force are from.
+
+
 class SinkServiceConfigz(msgspec.Struct, Generic[Shown]):
-    sinks: dict[str, ResourceConfigz[Shown]]
-    errors: dict[str, str]  # Why the newest files are not in force, by sink or for the index.
+    sinks: dict[str, SinkConfigz[Shown]]
+    errors: dict[str, str]  # Why the newest files are not in force, by sink or by index.

@@ -11,6 +11,7 @@ STATIC_FILE = "static.json"
 DYNAMIC_FILE = "dynamic.json"
 SECRETS_FILE = "secrets.json"
 INDEX_FILE = "index.json"
+SINK_SHARDS = 16  # The chart mounts this many pairs of a ConfigMap and a Secret into the folder of sinks.
 
 
 def secret_id(ref: "SecretRef") -> str:

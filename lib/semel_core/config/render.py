@@ -4,6 +4,9 @@ A policy's folder holds static.json and dynamic.json. All sinks share one flat f
 for each, a third where it uses Secrets, and an index. Only the index removes a sink, so a file that is missing
 for a moment removes nothing. A resource's files all name the digest of its static part, by which a reader tells
 when some have arrived before the others.
+
+On Kubernetes the folder is made of shards, each with its own index. The names of a shard's files start with its
+number, except in shard 0, which is all that `semel render` writes.
 """
 
 import base64
@@ -53,8 +56,14 @@ def render_sink(sink: HttpSink, secrets: Mapping[str, Secret], secret_error: str
     return {sink_file(sink.metadata.resource, part): _text(fields) for part, fields in files.items()}
 
 
-def render_sink_index(resources: Iterable[str]) -> Files:
-    return {INDEX_FILE: _text(_fields(sinks=sorted(resources)))}
+def render_sink_index(resources: Iterable[str], leaving: Iterable[str] = ()) -> Files:
+    """`leaving` names those of the resources whose newer files are in another shard."""
+    moves = {"leaving": names} if (names := sorted(leaving)) else {}
+    return {INDEX_FILE: _text(_fields(sinks=sorted(resources), **moves))}
+
+
+def in_shard(shard: int, file_name: str) -> str:
+    return f"{shard}.{file_name}" if shard else file_name  # No namespace has a dot, so no two names clash.
 
 
 def sink_file(resource: str, part: str) -> str:
@@ -126,7 +135,7 @@ def _fields(**fields: object) -> dict[str, Any]:
 
 
 def _text(fields: dict[str, Any]) -> str:
-    # Compact, because all sinks share one ConfigMap of 1 MiB.
+    # Compact, because a ConfigMap holds only 1 MiB.
     return json.dumps(fields, separators=(",", ":")) + "\n"
 
 

@@ -1,21 +1,23 @@
 """The folder of all sinks, as the sink service reads it."""
 
 import asyncio
+import os
 import time
 from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing, suppress
 from pathlib import Path
+from typing import NamedTuple
 
 import structlog
 from prometheus_client import Gauge
 from watchfiles import awatch
 
 from semel.errors import SemelError
-from semel_core.config.configz import AllSettings, ResourceConfigz, SinkServiceConfigz
+from semel_core.config.configz import AllSettings, SinkConfigz, SinkServiceConfigz
 from semel_core.config.files import ConfigFile, stamp
-from semel_core.config.format import DYNAMIC_FILE, INDEX_FILE, SECRETS_FILE, STATIC_FILE, secret_id
+from semel_core.config.format import DYNAMIC_FILE, INDEX_FILE, SECRETS_FILE, SINK_SHARDS, STATIC_FILE, secret_id
 from semel_core.config.loaded import SinkConfig
-from semel_core.config.render import sink_file
+from semel_core.config.render import in_shard, sink_file
 from semel_core.resources.rendered_files import (
     Content,
     RenderedFile,
@@ -40,8 +42,9 @@ def _file(path: Path, model: type[Content]) -> ConfigFile[Content]:
     return ConfigFile(path, lambda fields: read_model(model, fields))
 
 
-def _describe(config: SinkConfig) -> ResourceConfigz[AllSettings]:
-    return ResourceConfigz(
+def _describe(config: SinkConfig, shard: int) -> SinkConfigz[AllSettings]:
+    return SinkConfigz(
+        shard=shard,
         namespace=config.namespace,
         name=config.name,
         created=config.created,
@@ -53,11 +56,14 @@ def _describe(config: SinkConfig) -> ResourceConfigz[AllSettings]:
 
 
 class SinkFiles:
-    def __init__(self, folder: Path, resource: str) -> None:
+    def __init__(self, folder: Path, shard: int, resource: str) -> None:
+        def path(part: str) -> Path:
+            return folder / in_shard(shard, sink_file(resource, part))
+
         self._resource = resource
-        self._static = _file(folder / sink_file(resource, STATIC_FILE), RenderedFile[SinkStatic])
-        self._dynamic = _file(folder / sink_file(resource, DYNAMIC_FILE), SinkDynamicFile)
-        self._secrets = _file(folder / sink_file(resource, SECRETS_FILE), SecretValues)
+        self._static = _file(path(STATIC_FILE), RenderedFile[SinkStatic])
+        self._dynamic = _file(path(DYNAMIC_FILE), SinkDynamicFile)
+        self._secrets = _file(path(SECRETS_FILE), SecretValues)
 
     def read(self) -> SinkConfig:
         static, dynamic = self._static.read(), self._dynamic.read()
@@ -88,55 +94,85 @@ class SinkFiles:
         return secrets.values
 
 
+class Snapshot(NamedTuple):
+    """The outcome of one reading of the folder."""
+
+    configs: dict[str, SinkConfig]
+    shards: dict[str, int]  # Where each config is from.
+    errors: dict[str, str]  # The key is a sink's resource name, or the name of an index.
+
+
 class SinkFolder:
     def __init__(self, path: Path) -> None:
         self._path = path
-        self._index = _file(path / INDEX_FILE, SinkIndex)
-        self._files: dict[str, SinkFiles] = {}
-        self._errors: dict[str, str] = {}  # The key is a sink's resource name, or INDEX_FILE.
-        self.current: dict[str, SinkConfig] = {}
-        try:
-            self._index.read()
-        except SemelError as error:
-            # A volume whose ConfigMap is still to be made holds only the kubelet's dot entries.
-            if not path.is_dir() or any(path.glob("[!.]*")):
-                raise SemelError(f"{error}; --config takes DIR/sinks from `semel render`") from None
-        self._reload()
+        self._index_files = [_file(path / in_shard(shard, INDEX_FILE), SinkIndex) for shard in range(SINK_SHARDS)]
+        self._indexes: dict[int, SinkIndex] = {}  # The last good index of each shard.
+        self._files: dict[tuple[int, str], SinkFiles] = {}
+        self._snapshot = Snapshot({}, {}, {})
+        errors = self._read_indexes()
+        # A volume whose ConfigMaps are still to be made holds only the kubelet's dot entries.
+        if not self._indexes and (not path.is_dir() or any(path.glob("[!.]*"))):
+            raise SemelError(f"{errors[INDEX_FILE]}; --config takes DIR/sinks from `semel render`")
+        self._adopt(self._read())
+
+    @property
+    def current(self) -> dict[str, SinkConfig]:
+        return self._snapshot.configs
 
     async def follow(self, on_change: Callable[[dict[str, SinkConfig]], None]) -> None:
         async with aclosing(folder_changes(self._path)) as changes:
             async for _ in changes:
                 before = self.current
-                self._reload()
+                # The kubelet rewrites every file for any edit, and reading thousands would hold up deliveries.
+                self._adopt(await asyncio.to_thread(self._read))
                 if self.current != before:
                     log.info("config_loaded", sinks=len(self.current))
                     on_change(self.current)
 
     def describe(self) -> SinkServiceConfigz[AllSettings]:
-        sinks = {resource: _describe(config) for resource, config in self.current.items()}
-        return SinkServiceConfigz(sinks, self._errors)
+        configs, shards, errors = self._snapshot
+        return SinkServiceConfigz({key: _describe(config, shards[key]) for key, config in configs.items()}, errors)
 
-    def _reload(self) -> None:
-        configs, errors = {}, {}
-        try:
-            self._files = {
-                resource: self._files.get(resource) or SinkFiles(self._path, resource)
-                for resource in self._index.read().sinks
-            }
-        except SemelError as error:
-            errors[INDEX_FILE] = str(error)
-        for resource, files in self._files.items():
-            config = last_good = self.current.get(resource)
-            try:
-                config = files.read()
-            except SemelError as error:
-                errors[resource] = str(error)
-            if config:
-                configs[resource] = last_good if last_good and config == last_good else config
-        for subject, message in errors.items() - self._errors.items():
+    def _adopt(self, snapshot: Snapshot) -> None:
+        for subject, message in snapshot.errors.items() - self._snapshot.errors.items():
             log.warning("config_rejected", subject=subject, error=message)
-        self.current, self._errors = configs, errors
-        REJECTED.set(len(errors))
+        self._snapshot = snapshot
+        REJECTED.set(len(snapshot.errors))
+
+    def _read(self) -> Snapshot:
+        last, new = self._snapshot, Snapshot({}, {}, self._read_indexes())
+        self._files = {place: self._files.get(place) or SinkFiles(self._path, *place) for place in self._listed()}
+        for (shard, resource), files in self._files.items():
+            if resource in new.configs:
+                continue
+            try:
+                config, last_good = files.read(), last.configs.get(resource)
+            except SemelError as error:
+                new.errors.setdefault(resource, str(error))
+            else:
+                new.configs[resource] = last_good if last_good and config == last_good else config
+                new.shards[resource] = shard
+        for resource in (new.errors.keys() & last.configs.keys()) - new.configs.keys():
+            new.configs[resource], new.shards[resource] = last.configs[resource], last.shards[resource]
+        return new
+
+    def _read_indexes(self) -> dict[str, str]:
+        """Read each shard's index, and return the errors. Only shard 0 must exist."""
+        errors = {}
+        for shard, file in enumerate(self._index_files):
+            try:
+                self._indexes[shard] = file.read()
+            except SemelError as error:
+                if not shard or shard in self._indexes or os.path.lexists(file.path):
+                    errors[file.path.name] = str(error)
+        return errors
+
+    def _listed(self) -> list[tuple[int, str]]:
+        """Each shard's sinks. A sink that moves is in two shards, and the one that it is leaving comes last."""
+        indexes = sorted(self._indexes.items())
+        leaving = {(shard, resource) for shard, index in indexes for resource in index.leaving}
+        listed = [(shard, resource) for shard, index in indexes for resource in index.sinks]
+        return sorted(listed, key=lambda place: place in leaving)
 
 
 async def folder_changes(path: Path) -> AsyncGenerator[None, None]:

@@ -34,6 +34,7 @@ class SecretValues(Model):
 
 class SinkIndex(Model):
     sinks: list[str]
+    leaving: list[str] = Field([])  # These are moving to another shard, whose files come first.
 
 
 def read_model(model: type[Content], fields: object) -> Content:

@@ -18,7 +18,7 @@ from semel_operator.reconcile.status import ObservedConfig
 TOUCH_ANNOTATION = f"{names.GROUP}/config-written-at"
 ARRIVAL_SECONDS = 0.6  # This is how long the kubelet needs to refresh a volume, and the service to read it.
 READ_SECONDS = 5
-MAX_CONFIGZ_BYTES = 16 * 2**20  # A labelled pod could send anything. This is several times what a full ConfigMap gives.
+MAX_CONFIGZ_BYTES = 32 * 2**20  # A labelled pod could send anything. This is twice what all shards hold.
 
 
 class _Settings(msgspec.Struct):
@@ -33,11 +33,12 @@ def read_configz(pod: Pod, content: bytes) -> ObservedConfig:
         key = f"{gateway.namespace}/{gateway.name}"
         return ObservedConfig(pod, {key: _version(gateway)}, {key: gateway.error} if gateway.error else {})
     service = msgspec.json.decode(content, type=SinkServiceConfigz[_Settings])
-    return ObservedConfig(pod, {key: _version(sink) for key, sink in service.sinks.items()}, service.errors)
+    versions = {key: _version(sink, sink.shard) for key, sink in service.sinks.items()}
+    return ObservedConfig(pod, versions, service.errors)
 
 
-def _version(config: ResourceConfigz[_Settings]) -> Version:
-    return Version(config.created, config.generation, config.dynamic.suspend, config.static_digest)
+def _version(config: ResourceConfigz[_Settings], shard: int = 0) -> Version:
+    return Version(config.created, config.generation, config.dynamic.suspend, config.static_digest, shard)
 
 
 class PodFollower:
@@ -131,6 +132,10 @@ class Fleet:
     @property
     def observed(self) -> list[ObservedConfig]:
         return [follower.observed for follower, _ in self._followers.values()]
+
+    def has_version(self, key: str, version: Version) -> bool:
+        """Whether there are pods, and all of them have this version."""
+        return bool(self._followers) and all(seen.has_version(key, version) for seen in self.observed)
 
     def set_pods(self, pods: Iterable[Pod]) -> None:
         running = {(pod.uid, pod.address, pod.restarts): pod for pod in pods if pod.address}

@@ -6,13 +6,14 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from semel_core.api.answers.sinks import SinkStatus
+from semel_core.config.format import SINK_SHARDS
 from semel_operator import metrics, names, objects
 from semel_operator.kube import Kube
 from semel_operator.objects import Json, Pod, Resource, Service
 from semel_operator.reconcile import desired, status
 from semel_operator.reconcile.cluster_cache import ClusterCache
 from semel_operator.reconcile.config_rollout import Fleet
-from semel_operator.reconcile.desired import DesiredObject, Plan
+from semel_operator.reconcile.desired import ConfigError, DesiredObject, Plan
 from semel_operator.reconcile.status import ResourceState
 from semel_operator.reconcile.writer import Writer
 
@@ -24,6 +25,7 @@ GATHER_SECONDS_PER_EDIT = 0.15
 MAX_GATHER_SECONDS = 4.0
 # The sink's pods are polled, because a kind can have only one watch and that of pods selects the gateways.
 SINK_PODS_SECONDS = 5.0
+MOVE_SECONDS = 5.0  # While a sink is in two shards, the operator checks this often whether it can leave the old one.
 
 
 @dataclass
@@ -51,16 +53,16 @@ class Reconciler:
         self._kube = Kube(CONFIG_CALLS)
         self._configs = Writer(self._kube, cache)
         self._tokens = Writer(Kube(TOKEN_CALLS), cache)
-        self._planner = desired.SinkPlanner()
         self._policies: dict[str, Plan] = {}
         self._sinks: dict[str, Plan] = {}
-        self._sinks_config: tuple[DesiredObject, ...] = ()
+        self._sinks_config: list[DesiredObject] = []
         self._token_secrets: dict[str, DesiredObject] = {}  # These are keyed by the resource's uid.
         self._minted_with = ""
         self._pods: dict[str, list[Pod]] = {}  # These are keyed by policy.
         self._gateways: dict[str, Fleet] = {}
         self._sink_pods = new_fleet()
         self._knows_sink_pods = False
+        self._planner = desired.SinkPlanner(self._sink_pods.has_version)
 
     async def write_config(self) -> float | None:
         with metrics.RECONCILE_SECONDS.time():
@@ -72,7 +74,8 @@ class Reconciler:
         self._changed.set()
         if edits > 1:
             await asyncio.sleep(min((edits - 1) * GATHER_SECONDS_PER_EDIT, MAX_GATHER_SECONDS))
-        return self._configs.next_retry([*self._sinks_config, *map(desired.policy_config, valid)])
+        retry = self._configs.next_retry([*self._sinks_config, *map(desired.policy_config, valid)])
+        return MOVE_SECONDS if retry is None and any(plan.left_behind for plan in self._sinks.values()) else retry
 
     async def write_tokens(self) -> float | None:
         due = [secret for secret in self._token_secrets.values() if self._tokens.is_due(secret)]
@@ -103,13 +106,15 @@ class Reconciler:
         if not self._knows_sink_pods:
             return
         observed = self._sink_pods.observed
-        shared = [self._configs.obstacle(wanted) for wanted in self._sinks_config]
+        unwritten: dict[str, list[ConfigError | None]] = defaultdict(list)
+        for wanted in self._sinks_config:
+            unwritten[wanted.name].append(self._configs.obstacle(wanted))
         for key, plan in self._sinks.items():
             obstacles = [self._tokens.obstacle(self._token_secrets[plan.resource.uid])]
             # If the pods already have this sink's config, a pending or failed write for another sink does not affect
             # it.
-            if not (plan.version and observed and all(seen.has_version(key, plan.version) for seen in observed)):
-                obstacles += shared
+            if plan.version and not self._sink_pods.has_version(key, plan.version):
+                obstacles += unwritten[names.sinks_config(plan.version.shard)]
             yield plan.resource, status.judge_sink(plan, obstacles, observed, queues.get(key))
 
     def describe(self) -> Json:
@@ -124,8 +129,8 @@ class Reconciler:
     def _plan(self) -> None:
         cache, installation = self._cache, self._installation
         self._policies = {key: self._plan_policy(policy) for key, policy in cache.policies.items.items()}
-        shared = f"{installation.namespace}/{names.SINKS_CONFIG}"
-        written = desired.written_files(cache.config_maps.items.get(shared), cache.secrets.items.get(shared))
+        shards = [f"{installation.namespace}/{names.sinks_config(shard)}" for shard in range(SINK_SHARDS)]
+        written = [desired.written_files(cache.config_maps.items.get(k), cache.secrets.items.get(k)) for k in shards]
         self._sinks = self._planner.plan(cache.sinks.items.values(), cache.secrets.items.values(), written)
         self._sinks_config = desired.sinks_config(self._sinks, installation.namespace, installation.anchor)
         self._plan_tokens()
@@ -167,9 +172,10 @@ class Reconciler:
 
     async def _write_sinks(self) -> None:
         # The order does not matter, because a sink pod waits until all of a sink's files come from the same edit.
-        wrote_secret, wrote_config = await asyncio.gather(*map(self._configs.ensure, self._sinks_config))
-        if wrote_secret or wrote_config:
-            self._sink_pods.touch(twice=wrote_secret)
+        results = await asyncio.gather(*map(self._configs.ensure, self._sinks_config))
+        if wrote := {wanted.kind for wanted, written in zip(self._sinks_config, results, strict=True) if written}:
+            self._sink_pods.touch(twice=objects.SECRET in wrote)
             self.sink_pods_due.set()
-        if all(map(self._configs.is_written, self._sinks_config)):
-            self._sink_pods.expect({key: plan.version for key, plan in self._sinks.items() if plan.version})
+        unwritten = {wanted.name for wanted in self._sinks_config if not self._configs.is_written(wanted)}
+        versions = {key: plan.version for key, plan in self._sinks.items() if plan.version}
+        self._sink_pods.expect({k: v for k, v in versions.items() if names.sinks_config(v.shard) not in unwritten})
