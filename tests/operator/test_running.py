@@ -13,7 +13,7 @@ ROOT_KEY = "0123456789abcdef" * 2
 
 
 @contextmanager
-def operator(api, folder, *options):
+def operator(api, folder, *options, python=(sys.executable,)):
     kubeconfig = {
         "current-context": "test",
         "contexts": [{"name": "test", "context": {"cluster": "test", "user": "test"}}],
@@ -23,12 +23,18 @@ def operator(api, folder, *options):
     (folder / "kubeconfig").write_text(json.dumps(kubeconfig))
     environment = {"KUBECONFIG": str(folder / "kubeconfig"), "POD_ID": "test"}
     flags = ["--namespace", "semel", "--store", api.url, "--sink", f"{api.url}/api/v1/no/such", *options]
-    with subprocess.Popen([sys.executable, "-m", "semel", "serve", "operator", *flags], env=environment) as process:
+    with subprocess.Popen([*python, "-m", "semel", "serve", "operator", *flags], env=environment) as process:
         try:
-            yield
+            yield process
         finally:
             process.terminate()
     assert process.returncode == 0
+
+
+def install(api):
+    api.apply("configmaps", "semel", "semel", {})
+    api.apply("mutatingwebhookconfigurations", None, "semel-injector", {"webhooks": [{"clientConfig": {}}]})
+    api.apply("secrets", "semel", "semel-root-key", {"data": encoded({"keys": ROOT_KEY})})
 
 
 def test_config_tokens_and_status_follow_the_cluster_across_a_restart(tmp_path):
@@ -43,9 +49,7 @@ def test_config_tokens_and_status_follow_the_cluster_across_a_restart(tmp_path):
         return token.items() <= data("secrets", "shop", "orders-semel-sink").items()
 
     with ApiServer() as api:
-        api.apply("configmaps", "semel", "semel", {})
-        api.apply("mutatingwebhookconfigurations", None, "semel-injector", {"webhooks": [{"clientConfig": {}}]})
-        api.apply("secrets", "semel", "semel-root-key", {"data": encoded({"keys": ROOT_KEY})})
+        install(api)
         labelled = {"metadata": {"labels": {"semel.dev/sink-secret": "true"}}, "data": encoded({"token": "hush"})}
         api.apply("secrets", "shop", "credentials", labelled)
         foreign = api.apply("secrets", "shop", "taken-semel-sink", {"data": encoded({"mine": "yes"})})
