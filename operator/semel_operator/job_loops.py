@@ -13,6 +13,16 @@ log = structlog.get_logger()
 
 FIRST_RETRY_SECONDS = 0.5
 MAX_RETRY_SECONDS = 15.0  # This bounds how long a fix can go unnoticed.
+MIN_ROUND_WRITES = 32
+MAX_ROUNDS = 10
+
+
+def round_size(resources: int) -> int:
+    """How many writes a job makes before it looks at all resources again, so that newer work gets a turn.
+
+    A fixed number would make the time for all of them grow with the square of the resources.
+    """
+    return max(MIN_ROUND_WRITES, resources // MAX_ROUNDS)
 
 
 def next_backoff(pause: float) -> float:

@@ -18,7 +18,8 @@ from semel_operator.reconcile.status import ObservedConfig
 TOUCH_ANNOTATION = f"{names.GROUP}/config-written-at"
 ARRIVAL_SECONDS = 0.6  # This is how long the kubelet needs to refresh a volume, and the service to read it.
 READ_SECONDS = 5
-MAX_CONFIGZ_BYTES = 32 * 2**20  # A labelled pod could send anything. This is twice what all shards hold.
+SINKS_READ_SECONDS = 20  # The sink service's answer has thousands of resources.
+MAX_CONFIGZ_BYTES = 48 * 2**20  # A labelled pod could send anything. Full shards give less.
 
 
 class _Settings(msgspec.Struct):
@@ -106,8 +107,9 @@ class PodFollower:
     async def _read(self) -> ObservedConfig:
         port = names.GATEWAY_ADMIN_PORT if self._pod.has_gateway else names.SERVICE_ADMIN_PORT
         url = httpx.URL(scheme="http", host=self._pod.address, port=port, path="/configz")
+        seconds = READ_SECONDS if self._pod.has_gateway else SINKS_READ_SECONDS
         try:
-            async with asyncio.timeout(READ_SECONDS), self._http.stream("GET", url) as response:
+            async with asyncio.timeout(seconds), self._http.stream("GET", url, timeout=seconds) as response:
                 content = bytearray()
                 async for part in response.raise_for_status().aiter_raw():
                     content += part

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from semel_core.api.answers.sinks import SinkStatus
 from semel_core.config.format import SINK_SHARDS
 from semel_operator import metrics, names, objects
+from semel_operator.job_loops import round_size
 from semel_operator.kube import Kube
 from semel_operator.objects import Json, Pod, Resource, Service
 from semel_operator.reconcile import desired, status
@@ -19,7 +20,6 @@ from semel_operator.reconcile.writer import Writer
 
 CONFIG_CALLS = 8
 TOKEN_CALLS = 4
-TOKENS_PER_ROUND = 32  # Tokens are written in rounds, so that statuses and newer resources get a turn in between.
 # Each write of the sinks' config makes every sink pod read it all, so a burst of edits is gathered into few writes.
 GATHER_SECONDS_PER_EDIT = 0.15
 MAX_GATHER_SECONDS = 4.0
@@ -79,10 +79,11 @@ class Reconciler:
 
     async def write_tokens(self) -> float | None:
         due = [secret for secret in self._token_secrets.values() if self._tokens.is_due(secret)]
-        self.writing_tokens = len(due) > TOKENS_PER_ROUND
+        at_once = round_size(len(self._token_secrets))
+        self.writing_tokens = len(due) > at_once
         if not due:
             return self._tokens.next_retry(self._token_secrets.values())
-        await asyncio.gather(*map(self._tokens.ensure, due[:TOKENS_PER_ROUND]))
+        await asyncio.gather(*map(self._tokens.ensure, due[:at_once]))
         self._changed.set()
         return 0
 

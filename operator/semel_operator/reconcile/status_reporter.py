@@ -12,22 +12,20 @@ from pydantic import ValidationError
 from semel_core.api import tokens
 from semel_core.api.answers.sinks import Sinks, SinkStatus
 from semel_operator import metrics, objects
-from semel_operator.job_loops import MAX_RETRY_SECONDS, record_failure
+from semel_operator.job_loops import MAX_RETRY_SECONDS, record_failure, round_size
 from semel_operator.kube import Kube, KubeError
 from semel_operator.objects import Json, Resource
 from semel_operator.reconcile import status
 from semel_operator.reconcile.reconciler import Installation, Reconciler
 
 STATUS_CALLS = 4
-# After this many writes all statuses are computed again, so that none is written long after it was true.
-STATUSES_PER_ROUND = 32
 # Config usually arrives within a second, and a new pod answers within a few. Reporting Propagating for so short a time
 # would double the writes.
 PROPAGATING_GRACE_SECONDS = 10.0
 QUEUES_SECONDS = 10.0  # The backlog, lag and dead letters in a status may be this old.
 # The last answer is kept this long, so that a restart of the sink service or the store rewrites no status.
 QUEUES_TRUSTED_SECONDS = 45.0
-QUEUES_CALL_SECONDS = 5.0
+QUEUES_TIMEOUT = httpx.Timeout(5, read=20)  # A busy sink service needs some seconds for thousands of sinks.
 
 
 class SinkStatuses:
@@ -44,7 +42,7 @@ class SinkStatuses:
         headers = {"Authorization": f"Bearer {tokens.mint(self._installation.root_key, tokens.ADMIN)}"}
         url = f"{self._installation.sink_url.rstrip('/')}/v1/sinks"
         try:
-            response = await self._http.get(url, headers=headers, timeout=QUEUES_CALL_SECONDS)
+            response = await self._http.get(url, headers=headers, timeout=QUEUES_TIMEOUT)
             sinks = Sinks.model_validate_json(response.raise_for_status().content).sinks
         except (httpx.HTTPError, ValidationError) as error:
             record_failure("queues", error)
@@ -83,8 +81,9 @@ class StatusReporter:
                 wake_at = min(wake_at, not_before)
         # Changes of conditions are written before changes of counts, which a busy sink has all the time.
         due.sort(key=lambda pair: pair[1]["conditions"] == self._written[pair[0].uid].get("conditions"))
-        await asyncio.gather(*(self._write(*pair, now) for pair in due[:STATUSES_PER_ROUND]))
-        return 0 if len(due) > STATUSES_PER_ROUND else wake_at - time.monotonic()
+        at_once = round_size(len(judged))
+        await asyncio.gather(*(self._write(*pair, now) for pair in due[:at_once]))
+        return 0 if len(due) > at_once else wake_at - time.monotonic()
 
     async def _judge(self) -> list[tuple[Resource, status.ResourceState]]:
         """Compute every resource's state.
