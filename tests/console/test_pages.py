@@ -4,10 +4,12 @@ from contextlib import closing
 import httpx
 import pytest
 
+from semel_core.store.client import StoreClient
 from semel_sink.console.sink_pages import PAGE_MESSAGES, SHOWN_PAYLOAD_BYTES
 from tests.console.visitor import MARKUP, Page, Visitor
 from tests.sink.service import ASLEEP, ROOT_KEY, Service
-from tests.support.processes import redis_server, semel_service
+from tests.store.flood import Flood
+from tests.support.processes import eventually, redis_server, semel_service
 from tests.support.receiver import Reply
 
 
@@ -63,7 +65,7 @@ def test_a_full_redis_is_explained_through_a_store_with_a_root_key(tmp_path):
         Service(tmp_path, store.url) as service,
         closing(Visitor(service.server.url)) as visitor,
     ):
-        assert "New messagesRefused" in visitor.page("/redis").text
+        assert "is too full for anyone" in visitor.page("/redis").text
         assert "No unknown outcomes" in visitor.page("/keys").text
 
 
@@ -104,3 +106,16 @@ def test_a_key_is_shown_as_text_and_released_once(visitor, store, name):
 def test_a_wrong_address_is_explained(visitor, path, query, status, text):
     page = visitor.page(path, **query)
     assert (page.status, text in page.text) == (status, True)
+
+
+async def test_the_redis_page_shows_a_policy_that_is_short_of_room(visitor, store, name):
+    with closing(StoreClient(store.url, lambda: None)) as client:
+        flood = Flood(client, f"default/{name}", limit=2**20)
+
+        async def is_shown():
+            await flood.send(20, 10_000, at_once=5)
+            row = visitor.page("/redis").text.partition(name)[2].partition("maxStoredBytes")[0]
+            return "Gives up bodies" in row and "bodies reach back to" in row
+
+        await eventually(is_shown)
+    assert "short of room" in visitor.page("/keys/look-up", policy=name, key="0").text

@@ -1,15 +1,21 @@
 """`GET /v1/usage`, against what Redis's own count of its memory says."""
 
 import asyncio
+import json
 import os
+from contextlib import closing
 
 import httpx
 import pytest
+from redis import Redis
+from redis.exceptions import NoPermissionError
 
 from semel_core.store import records
+from semel_core.store.client import StoreClient
 from semel_core.store.queues import Fate
+from tests.store.keys import Keys
 from tests.store.queue import Queue, row, undelivered
-from tests.support.processes import eventually
+from tests.support.processes import eventually, redis_server, semel_service
 
 
 @pytest.fixture
@@ -65,7 +71,9 @@ async def test_each_resource_is_weighed_on_its_shard(topology, keys, usage):
     [sink] = entries(report, "sinks", queue.sink)
     assert (sink["backlogMessages"], sink["deadLetters"]) == (950, 50)
     assert sink["bytes"] == pytest.approx(weight(topology, f"*sink:{{{queue.sink}}}*"), rel=0.2)
-    assert sink["deadLetterBytes"] == pytest.approx(50 * 10_000, rel=0.3)
+    assert sink["backlogBytes"] + sink["deadLetterBytes"] + sink["catalogBytes"] == sink["bytes"]
+    assert sink["deadLetterBytes"] >= sink["backlogBytes"] * 50 // 950 - 1
+    assert (sink["shareBytes"], sink["shortOfRoom"]) == (None, False)
     assert sink["catalogBytes"] == pytest.approx(weight(topology, f"*{{{queue.sink}}}:ids*"), rel=0.1)
 
 
@@ -90,7 +98,9 @@ async def test_a_full_redis_is_searched_and_measured_and_foreign_keys_are_only_c
     finally:
         on_primaries(topology, "CONFIG", "SET", "maxmemory", 0)
         await eventually(lambda: admits(keys))
-    assert entries(report, "sinks", queue.sink)
+    [sink] = entries(report, "sinks", queue.sink)
+    assert sink["shortOfRoom"]
+    assert sink["shareBytes"] <= sink["bytes"] + sink["reservedBytes"]
     assert all(shard["refusesMessages"] and shard["refusesKeys"] for shard in report["shards"])
     assert max(shard["otherBytes"] for shard in report["shards"]) > 2**21
 
@@ -101,3 +111,20 @@ def is_full(report):
 
 async def admits(keys):
     return (await keys.call(keys.claim(os.urandom(8).hex()))).outcome is records.Outcome.CLAIMED
+
+
+async def test_it_needs_no_memory_command(tmp_path):
+    with (
+        redis_server(tmp_path, "--user", "default", "on", "nopass", "~*", "+@all", "-memory") as redis,
+        semel_service(tmp_path, "store", "--redis", redis.url) as store,
+        closing(StoreClient(store.url, lambda: None)) as client,
+    ):
+        await fill(Keys(client, "shop/payments"), 10, 100)
+        await Queue(client, "shop/orders").publish(1, 2)
+        report = await client.get("/v1/usage", json.loads)
+        with Redis.from_url(redis.url) as raw:
+            assert raw.acl_log() == []
+            with pytest.raises(NoPermissionError):
+                raw.memory_usage("any")
+    assert report["policies"][0]["keys"] == 10
+    assert report["shards"][0]["sinks"][0]["backlogMessages"] == 2

@@ -146,7 +146,8 @@ def test_the_sink_commands(deployment, stores, name, tmp_path, commands, version
     assert json.loads(semel("send", name, rows, "-o", "json"))["accepted"] == 3
     sink.wait_for(failingMessages=3, inFlight=0)
     assert name in semel("sinks", "list")
-    assert name in semel("usage")
+    if commands == NEW:  # The released `semel usage` reads the fields of the sample, which are gone.
+        assert name in semel("usage")
     assert "500" in semel("sinks", "status", name)
     purged, redriven, resumed = (message["messageId"] for message in sink.get("/messages")["messages"])
     assert resumed in semel("sinks", "messages", name)

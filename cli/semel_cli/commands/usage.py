@@ -13,14 +13,14 @@ from semel_cli.terminal import Format, show
 @sink_token_flag
 @output_flag
 def usage(store_url: str, store_token: str | None, sink_url: str, sink_token: str | None, output: Format) -> None:
-    """Show what fills Redis, and the step that frees the most.
+    """Show what each policy and sink holds beside its share of Redis, and the step that frees the most.
 
-    It takes the admin's token, and a few seconds on a large Redis. The sink service is asked only which sinks are
-    deleted.
+    It takes the admin's token. The sink service is asked only which sinks are deleted.
 
     \b
     Examples:
       semel usage
+      semel usage -o json | jq '.policies[] | select(.shortOfRoom)'
       semel usage -o json | jq '.shards[].sinks[] | select(.deleted)'
     """
     from semel_cli.admin.usage import measure

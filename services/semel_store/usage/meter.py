@@ -2,17 +2,15 @@
 
 import asyncio
 
-from semel_core.api.answers.usage import ShardUsage, SinkUsage, Usage
+from semel_core.api.answers.usage import ShardUsage, Usage
 from semel_store.backend.backend import Backend, BackendError, Shard
 from semel_store.backend.health import info_fields
 from semel_store.backend.memory import USABLE
 from semel_store.resource_index.index import POLICY, SINK, Listing, ResourceIndex
-from semel_store.sink_keys import sink_key
 from semel_store.usage.policies import PolicyCounts
-from semel_store.usage.sinks import weigh_sink
+from semel_store.usage.sinks import read_sinks
 
 SEARCH_SECONDS = 3.0  # to wait for a search for resources
-SINKS_AT_A_TIME = 4  # Redis runs a pipeline's scripts without a pause
 REDIS_OWN = (
     "used_memory_startup", "mem_clients_normal", "mem_clients_slaves", "mem_replication_backlog", "mem_aof_buffer",
     "mem_cluster_links", "used_memory_scripts",
@@ -47,7 +45,7 @@ class Meter:
         try:
             info, keys = info_fields(await shard.command("INFO", "memory")), await shard.command("DBSIZE")
             policies = await counts.read_shard(shard)
-            sinks = await self._weigh([sink for sink in all_sinks if shard.holds(sink_key(sink, "state"))])
+            sinks = await read_sinks(self._backend, shard, all_sinks)
         except BackendError as error:
             return ShardUsage(address=shard.address, error=str(error))
         used, own = int(info["used_memory"]), sum(int(info.get(name, 0)) for name in REDIS_OWN)
@@ -65,10 +63,3 @@ class Meter:
             redis_bytes=own,
             other_bytes=max(0, used - own - counted),
         )
-
-    async def _weigh(self, names: list[str]) -> list[SinkUsage]:
-        sinks: list[SinkUsage] = []
-        for start in range(0, len(names), SINKS_AT_A_TIME):
-            some = names[start : start + SINKS_AT_A_TIME]
-            sinks += await asyncio.gather(*(weigh_sink(self._backend, name) for name in some))
-        return sorted((sink for sink in sinks if sink.bytes), key=lambda sink: -sink.bytes)

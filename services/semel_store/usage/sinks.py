@@ -1,38 +1,36 @@
-"""Weighs a sink's keys by name: they are few and may be huge, so a sample of all keys would miss them."""
+"""Reads what the sinks hold from their running counts."""
 
-import msgspec
+import asyncio
 
 from semel_core.api.answers.usage import SinkUsage
-from semel_store.backend.backend import Backend, Script
-from semel_store.catalog.layout import Layout
-from semel_store.sink_keys import queue_keys, shard_key, sink_key
+from semel_store.backend.backend import Backend, Shard
+from semel_store.queues.usage import read_sink_usage
+from semel_store.sink_keys import sink_key
 
-QUEUE = Script("queues/queue.lua", "usage/queue.lua", read_only=True)
-CATALOG = Script("usage/catalog.lua", read_only=True)
-TABLE_BYTES = 12
-SHARDS_TO_WEIGH = 32  # of each bucket, over which ids spread evenly
+SINKS_AT_A_TIME = 32  # Redis runs a pipeline's scripts without a pause, and these take a few milliseconds.
+SHORT_ABOVE = 0.9  # of its share; a publish that does not fit is refused, so a sink never quite reaches it
 
 
-async def weigh_sink(backend: Backend, sink: str) -> SinkUsage:
-    backlog, backlog_bytes, dead, dead_bytes = await backend.run(QUEUE, queue_keys(sink), [])
-    catalog_bytes = await _weigh_catalog(backend, sink)
+async def read_sinks(backend: Backend, shard: Shard, all_sinks: list[str]) -> list[SinkUsage]:
+    """Those that have data on this shard, the largest first. Raises BackendError."""
+    names = [sink for sink in all_sinks if shard.holds(sink_key(sink, "state"))]
+    sinks: list[SinkUsage] = []
+    for start in range(0, len(names), SINKS_AT_A_TIME):
+        sinks += await asyncio.gather(*(_read(backend, shard, name) for name in names[start : start + SINKS_AT_A_TIME]))
+    return sorted((sink for sink in sinks if sink.bytes), key=lambda sink: -sink.bytes)
+
+
+async def _read(backend: Backend, shard: Shard, sink: str) -> SinkUsage:
+    counts = await read_sink_usage(backend, sink)
     return SinkUsage(
         name=sink,
-        bytes=backlog_bytes + dead_bytes + catalog_bytes,
-        backlog_messages=backlog,
-        backlog_bytes=backlog_bytes,
-        dead_letters=dead,
-        dead_letter_bytes=dead_bytes,
-        catalog_bytes=catalog_bytes,
+        bytes=counts.bytes,
+        backlog_messages=counts.backlog_messages,
+        backlog_bytes=counts.backlog_bytes,
+        dead_letters=counts.dead_letters,
+        dead_letter_bytes=counts.dead_letter_bytes,
+        catalog_bytes=counts.catalog_bytes,
+        reserved_bytes=counts.reserved_bytes,
+        share_bytes=counts.share_bytes if shard.max_bytes else None,
+        short_of_room=counts.bytes + counts.reserved_bytes > SHORT_ABOVE * counts.share_bytes,
     )
-
-
-async def _weigh_catalog(backend: Backend, sink: str) -> int:
-    if (stored := await backend.command("HGET", sink_key(sink, "catalog"), "layout")) is None:
-        return 0
-    layout, total = msgspec.json.decode(stored, type=Layout), 0
-    for bucket in (*layout.buckets, *layout.garbage):
-        shards = range(0, bucket.shards, max(1, bucket.shards // SHARDS_TO_WEIGH))
-        size, present = await backend.run(CATALOG, [shard_key(sink, bucket.number, shard) for shard in shards], [])
-        total += (size + present * TABLE_BYTES) * bucket.shards // len(shards)
-    return total

@@ -18,13 +18,13 @@ class PolicyPart(Answer):
 class PolicyUsage(PolicyPart):
     """What a policy holds on all the shards that could be read, beside its share."""
 
-    body_bytes: int = Field(description="The part of `bytes` that giving up every stored response would free.")
-    failure_bytes: int = Field(description="The part of `bodyBytes` that is not from a 2xx.")
-    share_bytes: int | None = Field(description="The most that it may hold now; null if nothing limits it.")
-    limit_bytes: int | None = Field(description="Its `maxStoredBytes`, if it has one.")
-    bodies_from: datetime | None = Field(description="Successes before this have given up their bodies, if any has.")
-    short_of_room: bool = Field(description="It gives up stored bodies to stay within its share.")
-    refuses_keys: bool
+    body_bytes: int = Field(0, description="The part of `bytes` that giving up every stored response would free.")
+    failure_bytes: int = Field(0, description="The part of `bodyBytes` that is not from a 2xx.")
+    share_bytes: int | None = Field(None, description="The most that it may hold now; null if nothing limits it.")
+    limit_bytes: int | None = Field(None, description="Its `maxStoredBytes`, if it has one.")
+    bodies_from: datetime | None = Field(None, description="Successes before this have given up their bodies.")
+    short_of_room: bool = Field(False, description="It gives up stored bodies to stay within its share.")
+    refuses_keys: bool = False
 
 
 class SinkUsage(Answer):
@@ -35,6 +35,11 @@ class SinkUsage(Answer):
     dead_letters: int
     dead_letter_bytes: int
     catalog_bytes: int
+    reserved_bytes: int = Field(0, description="Kept for its messages' first failures. It counts towards the share.")
+    share_bytes: int | None = Field(
+        None, description="The most that it may hold now; null if Redis has no `maxmemory`."
+    )
+    short_of_room: bool = Field(False, description="It has taken nine tenths of its share.")
 
 
 class ShardUsage(Answer):
@@ -55,5 +60,5 @@ class Usage(Answer):
     """From the store's running counts. A resource is listed for as long as it has data, even a deleted one."""
 
     shards: list[ShardUsage]
-    policies: list[PolicyUsage] = Field(description="The largest first.")
+    policies: list[PolicyUsage] = Field([], description="The largest first.")
     complete: bool = Field(description="False while Redis is being searched for resources: ask again soon.")
