@@ -14,6 +14,7 @@ from semel_sink.api.app import sink_api
 from semel_sink.console.app import new_token, sign_in_link, with_console
 from semel_sink.delivery.address_guard import AddressGuard
 from semel_sink.delivery.supervisor import Supervisor
+from semel_sink.memory import new_request_budget
 
 log = structlog.get_logger()
 
@@ -42,10 +43,11 @@ async def run(
         async with task_group() as workers:
             supervisor = Supervisor(store, guard, workers)
             supervisor.apply(folder.current)
-            api = access.guard(sink_api(store, supervisor.workers, access))
+            budget = new_request_budget()
+            api = access.guard(sink_api(store, supervisor.workers, access, budget))
             app = with_console(api, store, supervisor.workers, console_tokens)
             await run_with_background(
-                serve(app, listen, stop=stop, config=folder.describe),
+                serve(app, listen, stop=stop, config=folder.describe, budget=budget),
                 folder.follow(supervisor.apply),
                 access.follow_key_file(),
                 supervisor.poll_backlogs(),

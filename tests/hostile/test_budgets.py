@@ -13,7 +13,9 @@ from semel_core.store.records import Complete
 from semel_gateway.claims import ENDING_OVERHEAD_BYTES, Claims
 from semel_gateway.metrics import Metrics
 from semel_gateway.response_budget import ResponseBudget
-from semel_sink.delivery.deliveries import Deliveries, PayloadBudget
+from semel_sink.delivery.deliveries import Deliveries
+from semel_sink.delivery.lease_sizes import ATTEMPT_BYTES, room
+from semel_sink.delivery.payload_budget import PayloadBudget
 from tests.core.server.clients import GET, post
 from tests.core.server.conftest import service as service
 from tests.support.processes import eventually
@@ -60,14 +62,14 @@ async def test_a_sink_has_room_for_1000_attempts_and_for_its_share_of_memory():
     def lease(deliveries, *sizes):
         leases = [b"%d" % (len(deliveries.attempts) + n) for n in range(len(sizes))]
         deliveries.start(Leased(Clock(0, 0, 0), leases, list(map(bytes, sizes)), [], [], -1, False, False), None, 0, 0)
-        return deliveries.room
+        return deliveries.room, room(deliveries.share.size, memory.free_bytes)
 
     memory = PayloadBudget()
     greedy, other = (Deliveries(None, memory, asyncio.Event()) for _ in range(2))
-    assert lease(greedy, 64 * MIB - 1, *[0] * 998) == (1, 1)
-    assert lease(greedy, 1) == (0, 0)
-    assert lease(other, 256 * KIB - 1) == (999, 1)
-    assert lease(other, 1) == (998, 0)
+    assert lease(greedy, 68 * MIB - 1000 * ATTEMPT_BYTES, *[0] * 998) == (1, ATTEMPT_BYTES)
+    assert lease(greedy, 0) == (0, 0)
+    memory.take(memory.free_bytes - 16 * MIB)
+    assert lease(other, 256 * KIB - ATTEMPT_BYTES - 1) == (999, 1)
 
 
 @pytest.mark.parametrize(

@@ -37,7 +37,7 @@ OWN_CALLS = {
 def routes_of(kind):
     """Building an API calls none of its parts, so they can be left out."""
     access = Access(None, loopback=True)
-    return (store_api(None, access, None) if kind == "policy" else sink_api(None, {}, access)).routes
+    return (store_api(None, access, None) if kind == "policy" else sink_api(None, {}, access, None)).routes
 
 
 def server_of(services, kind):

@@ -12,7 +12,8 @@ import httpx
 import pytest
 
 from semel_core.store.queues import Clock, Fate, Leased, Undelivered
-from semel_sink.delivery.deliveries import Deliveries, PayloadBudget
+from semel_sink.delivery.deliveries import Deliveries
+from semel_sink.delivery.payload_budget import PayloadBudget
 from tests.sink.service import QUICK, Service, Sink
 from tests.support.receiver import Reply
 

@@ -9,7 +9,7 @@ from semel_core.store.client import BULKY_BYTES, StoreClient
 from semel_sink.api.publishing import publish
 from semel_sink.api.rows import read_message
 from semel_sink.delivery.address_guard import AddressGuard
-from semel_sink.delivery.deliveries import PayloadBudget
+from semel_sink.delivery.payload_budget import PayloadBudget
 from semel_sink.delivery.worker import Worker
 from tests.support.resources import write_sink
 

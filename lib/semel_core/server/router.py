@@ -121,6 +121,8 @@ class Router:
     def _fastapi_route(self, route: Route, options: dict[str, Any]) -> Callable[[Endpoint], Endpoint]:
         admit, bodies, max_body_bytes = self._admit, self._bodies, self._max_body_bytes
         responses = {"default": self._problem, **options.pop("responses", {})}
+        # The bearer only adds the scheme to OpenAPI.
+        dependencies = [Depends(HTTPBearer(auto_error=False)), *options.pop("dependencies", ())]
 
         # A dependency would be too late: FastAPI reads a body, of any size, before it solves the dependencies.
         class AuthorisedRoute(APIRoute):
@@ -140,7 +142,7 @@ class Router:
                 endpoint,
                 methods=[route.method],
                 route_class_override=AuthorisedRoute,
-                dependencies=[Depends(HTTPBearer(auto_error=False))],  # This only adds the scheme to OpenAPI.
+                dependencies=dependencies,
                 responses=responses,
                 **options,
             )

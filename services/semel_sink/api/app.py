@@ -15,21 +15,24 @@ from semel_sink.api import openapi
 from semel_sink.api.management import SINK_PATH, add_management_routes
 from semel_sink.api.operations import Operations
 from semel_sink.api.publishing import publish
-from semel_sink.api.rows import MAX_BATCH_BYTES, batch_reader, read_message
+from semel_sink.api.rows import MAX_BATCH_BYTES, MAX_BATCH_ROWS, batch_reader, read_message
 from semel_sink.delivery.worker import Worker
+from semel_sink.memory import take_room
 
-BODY_BUDGET_BYTES = 2 * MAX_BATCH_BYTES  # A batch takes several times its size while it is published.
+ROW_BYTES = 1024  # A row's objects and its receipt take this much, besides its payload.
+MIN_ROW_BYTES = 8  # No row in a batch is shorter.
 MAX_MANAGEMENT_BODY_BYTES = 128 * 2**10
 
 _JSON = [(b"content-type", b"application/json")]
 _encode = msgspec.json.Encoder().encode
 
 
-def sink_api(store: StoreClient, workers: dict[str, Worker], access: Access) -> Router:
-    operations, bodies = Operations(store, workers), BodyBudget(BODY_BUDGET_BYTES)
+def sink_api(store: StoreClient, workers: dict[str, Worker], access: Access, bodies: BodyBudget) -> Router:
+    operations = Operations(store, workers)
 
     async def publish_message(worker: Worker, scope: Scope, receive: Receive) -> object:
         async with bodies.read(scope, receive, MAX_PAYLOAD_BYTES) as payload:
+            scope["cycle"].share.take(len(payload))  # Its envelope is a copy.
             [receipt] = await publish(store, worker, [read_message(scope["headers"].fields, payload)])
         if receipt.status == "late":
             detail = (
@@ -40,8 +43,13 @@ def sink_api(store: StoreClient, workers: dict[str, Worker], access: Access) -> 
         return receipt
 
     async def publish_batch(worker: Worker, scope: Scope, receive: Receive) -> object:
+        # A batch waits unread while its rows would not fit, so that waiting bodies do not fill the room for rows.
+        if not bodies.fits(size := _most_row_bytes(min(scope["cycle"].request_length or 0, MAX_BATCH_BYTES))):
+            await bodies.require_room(size)
         async with bodies.read(scope, receive, MAX_BATCH_BYTES) as body:
+            await take_room(scope, size := _most_row_bytes(len(body)), under_way=True)
             rows = batch_reader(worker.config.static.payload_column).read(body, scope["headers"].fields)
+            scope["cycle"].share.give_back(size - _row_bytes(len(body), len(rows)))
             return {"results": await publish(store, worker, rows)}
 
     def answering(call: Callable[[Worker, Scope, Receive], Awaitable[object]]) -> App:
@@ -62,3 +70,12 @@ def sink_api(store: StoreClient, workers: dict[str, Worker], access: Access) -> 
     routes.post_asgi(f"{SINK_PATH}/batches", answering(publish_batch), allow=Allow.SINK, openapi=openapi.PUBLISH_BATCH)
     add_management_routes(routes, operations)
     return routes
+
+
+def _row_bytes(body_bytes: int, rows: int) -> int:
+    """What a batch takes besides its body. Each payload is copied when it is parsed, and again into its envelope."""
+    return 2 * body_bytes + ROW_BYTES * rows
+
+
+def _most_row_bytes(body_bytes: int) -> int:
+    return _row_bytes(body_bytes, min(body_bytes // MIN_ROW_BYTES, MAX_BATCH_ROWS))

@@ -10,6 +10,7 @@ from semel_core.server.router import Allow, Router
 from semel_sink.api import request_bodies
 from semel_sink.api.openapi import json_body
 from semel_sink.api.operations import PAGE_MESSAGES, Operations
+from semel_sink.memory import PAGE_BYTES, take_room
 
 SINK_PATH = "/v1/namespaces/{namespace}/sinks/{name}"
 MAX_SEQUENCE = 2**46
@@ -18,6 +19,12 @@ MAX_SEQUENCE = 2**46
 async def _resource(namespace: str, name: str) -> str:
     return f"{namespace}/{name}"
 
+
+async def _take_room_for_page(request: Request) -> None:
+    await take_room(request.scope, PAGE_BYTES)
+
+
+_PAGE = [Depends(_take_room_for_page)]
 
 Sink = Annotated[str, Depends(_resource)]
 MessageId = Annotated[str, Path(pattern=MESSAGE_ID_PATTERN)]
@@ -35,7 +42,7 @@ def add_management_routes(routes: Router, operations: Operations) -> None:
         """End a stop or a Retry-After, and try every waiting message now, with a renewed budget."""
         return await operations.resume(sink)
 
-    @routes.get(f"{SINK_PATH}/messages", allow=Allow.SINK)
+    @routes.get(f"{SINK_PATH}/messages", allow=Allow.SINK, dependencies=_PAGE)
     async def messages(
         sink: Sink, failing: bool = False, after: After = 0, limit: Limit = PAGE_MESSAGES
     ) -> answers.Messages:
@@ -47,12 +54,12 @@ def add_management_routes(routes: Router, operations: Operations) -> None:
         """Set messages aside as dead letters, and let those behind them go. A stopped sink stays stopped."""
         return await operations.skip(sink, request_bodies.SkipBody.model_validate_json(await request.body()))
 
-    @routes.get(f"{SINK_PATH}/messages/{{message_id}}", allow=Allow.SINK)
+    @routes.get(f"{SINK_PATH}/messages/{{message_id}}", allow=Allow.SINK, dependencies=_PAGE)
     async def message(sink: Sink, message_id: MessageId) -> answers.WholeMessage:
         """A message of the backlog or a dead letter, with its whole payload."""
         return await operations.message(sink, message_id)
 
-    @routes.get(f"{SINK_PATH}/dead-letters", allow=Allow.SINK)
+    @routes.get(f"{SINK_PATH}/dead-letters", allow=Allow.SINK, dependencies=_PAGE)
     async def dead_letters(sink: Sink, after: After = 0, limit: Limit = PAGE_MESSAGES) -> answers.DeadLetters:
         """In order of sequence. A page of large payloads has fewer than `limit`."""
         return await operations.dead_letters(sink, after=after, limit=limit)
@@ -72,7 +79,7 @@ def add_management_routes(routes: Router, operations: Operations) -> None:
         """Discard messages for good, also those of a deleted HttpSink. It takes the admin token."""
         return await operations.purge(sink, request_bodies.PurgeBody.model_validate_json(await request.body()))
 
-    @routes.get("/v1/sinks", allow=Allow.ADMIN)
+    @routes.get("/v1/sinks", allow=Allow.ADMIN, dependencies=_PAGE)
     async def all_sinks() -> answers.Sinks:
         """Every sink's status, in order of namespace and name. It takes the admin token."""
         return await operations.sinks()

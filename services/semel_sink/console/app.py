@@ -3,7 +3,7 @@
 import secrets
 from collections.abc import Awaitable, Callable
 
-from fastapi import APIRouter, FastAPI, Request, Response
+from fastapi import APIRouter, Depends, FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
@@ -19,6 +19,7 @@ from semel_sink.console.rendering import problem_page
 from semel_sink.console.sessions import ROOT
 from semel_sink.console.sink_pages import sink_routes
 from semel_sink.delivery.worker import Worker
+from semel_sink.memory import PAGE_BYTES, take_room
 
 TOKEN_BYTES = 18  # 144 bits
 
@@ -38,7 +39,7 @@ def page_routes(store: StoreClient, workers: dict[str, Worker]) -> list[APIRoute
 
 def with_console(api: App, store: StoreClient, workers: dict[str, Worker], tokens: Callable[[], list[str]]) -> App:
     """Serve the console next to `api`. Every page needs a session, which any of `tokens` starts."""
-    pages = FastAPI(openapi_url=None, redirect_slashes=False)
+    pages = FastAPI(openapi_url=None, redirect_slashes=False, dependencies=[Depends(_take_room_for_page)])
     for routes in page_routes(store, workers):
         pages.include_router(routes)
     for kind in (Problem, StoreUnavailable, HTTPException, RequestValidationError):
@@ -51,6 +52,11 @@ def with_console(api: App, store: StoreClient, workers: dict[str, Worker], token
         return (console if scope["path"].startswith(ROOT) else api)(scope, receive, send)
 
     return route
+
+
+async def _take_room_for_page(request: Request) -> None:
+    """The console may use the reserve, because it is needed most when the service is under load."""
+    await take_room(request.scope, PAGE_BYTES, under_way=True)
 
 
 async def _explain(request: Request, error: Exception) -> Response:

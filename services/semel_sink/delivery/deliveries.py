@@ -3,7 +3,6 @@
 import asyncio
 import random
 import time
-from dataclasses import dataclass
 
 import structlog
 
@@ -11,44 +10,34 @@ from semel_core.config import SinkConfig
 from semel_core.store.queues import MAX_SCRIPT_ROWS, NEWER_FORMAT_MS, Clock, Fate, Leased, LeaseReport, Undelivered
 from semel_sink.delivery import retry
 from semel_sink.delivery.attempt_result import AttemptResult, Meaning
+from semel_sink.delivery.lease_sizes import ATTEMPT_BYTES
+from semel_sink.delivery.payload_budget import PayloadBudget, SinkShare
 from semel_sink.delivery.receiver import Receiver
 from semel_sink.messages import ID_BYTES, NewerFormat, format_id, open_envelope
 
 log = structlog.get_logger()
 
-SHARED_BYTES = 64 * 2**20  # All sinks share this much memory for the payloads of attempts under way.
-# Each sink may always use this much, so that one whose receiver hangs cannot starve the others.
-RESERVED_BYTES = 256 * 2**10
-
 # An unreadable message that has no progress is given this one, so that it is listed among the failing messages.
 _UNREADABLE_PROGRESS = retry.encode_progress(retry.Progress(retry.FORMAT, retry.NO_EPOCH, error=str(NewerFormat())))
-
-
-@dataclass
-class PayloadBudget:
-    """What is left of the memory that all sinks share for payloads."""
-
-    free_bytes: int = SHARED_BYTES
 
 
 class Deliveries:
     def __init__(self, config: SinkConfig, budget: PayloadBudget, wake: asyncio.Event) -> None:
         self.config = config
         self.report = LeaseReport()
-        # Maps each lease to its task and its message's size.
+        # Maps each lease to its task and the memory that it takes.
         self.attempts: dict[bytes, tuple[asyncio.Task[None], int]] = {}
-        self._budget = budget
-        self._own_bytes = 0
+        self.share = SinkShare(budget, wake)
         self._wake = wake
         self._loop = asyncio.get_running_loop()
         self._clock = Clock(0, 0, 0)
         self._clock_read_at = 0.0
 
     @property
-    def room(self) -> tuple[int, int]:
-        """How many more messages and bytes may be leased. The results of all leases must fit in one report."""
+    def room(self) -> int:
+        """How many more messages may be leased. The results of all leases must fit in one report."""
         leased = len(self.attempts) + len(self.report.delivered) + len(self.report.undelivered)
-        return MAX_SCRIPT_ROWS - leased, max(self._budget.free_bytes, RESERVED_BYTES - self._own_bytes, 0)
+        return MAX_SCRIPT_ROWS - leased
 
     @property
     def settled(self) -> bool:
@@ -85,8 +74,8 @@ class Deliveries:
                 receiver, lease, envelope, stored_progress, number < leased_before, start_by, send_by
             )
             task = self._loop.create_task(delivery)
-            self.attempts[lease] = task, len(envelope)
-            self._count_bytes(len(envelope))
+            self.attempts[lease] = task, len(envelope) + ATTEMPT_BYTES
+            self.share.take(len(envelope) + ATTEMPT_BYTES)
 
     def give_up(self, leases: list[bytes]) -> None:
         """Cancel attempts, without counting them against their messages' retry budgets."""
@@ -119,6 +108,7 @@ class Deliveries:
         except NewerFormat:
             self._postpone(lease, b"" if stored_progress else _UNREADABLE_PROGRESS)
             return
+        del stored_envelope  # The budget counts the payload once.
         settings, clock, step = self.config.dynamic.retry, self._now(), None
         if earlier:
             step = retry.next_step(earlier, settings, clock)
@@ -179,13 +169,9 @@ class Deliveries:
 
     def _finish(self, lease: bytes) -> asyncio.Task[None]:
         task, size = self.attempts.pop(lease)
-        self._count_bytes(-size)
+        self.share.give_back(size)
         self._wake.set()
         return task
-
-    def _count_bytes(self, size: int) -> None:
-        self._own_bytes += size
-        self._budget.free_bytes -= size
 
     def _now(self) -> Clock:
         """Estimate the store's clock from its last reading and the time that has passed since."""

@@ -1,6 +1,6 @@
 """Makes one attempt at a sink's receiver: a POST, and any redirects that follow it."""
 
-from collections.abc import Awaitable
+from collections.abc import AsyncIterator, Awaitable
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 
@@ -21,6 +21,9 @@ KEPT_RESPONSE_BYTES = 4 * 2**10
 INSPECTED_RESPONSE_BYTES = 32 * 2**10
 # This is the longest secret that a response could echo. Servers refuse headers of half this size.
 LONGEST_ECHO_BYTES = 16 * 2**10
+# A larger payload is written in pieces, because joining it to the request's head would keep a second copy in memory.
+MAX_JOINED_BYTES = 32 * 2**10
+PIECE_BYTES = 64 * 2**10
 TOKENS_PER_REQUEST = 2  # A request tries the cached token, and then a new one after a 401.
 MAX_OTHER_ORIGINS = 16  # A receiver may redirect to any number of origins, so only this many keep idle connections.
 # Node and Apache close idle connections after five seconds. The sink closes its own sooner, because a request that is
@@ -150,15 +153,19 @@ class Receiver:
         """Send one request, count its response and read it to the end. Only the start of the body is returned."""
         pool = self._own_pool if hop.trusted else self._other_pool(hop.origin)
         headers = [hop.host, *post.headers, *secret_headers]
-        request = pool.request(b"POST", hop.target, headers, post.payload, deadline=post.deadline, send_by=post.send_by)
+        body: bytes | AsyncIterator[bytes] = post.payload
+        if len(post.payload) > MAX_JOINED_BYTES:
+            headers.append((b"Content-Length", b"%d" % len(post.payload)))
+            body = _pieces(post.payload)
+        request = pool.request(b"POST", hop.target, headers, body, deadline=post.deadline, send_by=post.send_by)
         with await request as response:
             self._metrics.responses[response.status] += 1
             start, whole = await response.read(INSPECTED_RESPONSE_BYTES)
-            if not whole:
-                async for _ in response:
-                    pass
+            start = start[:INSPECTED_RESPONSE_BYTES]
+            while not whole:
+                whole = (await response.read(0))[1]
         post.send_by = post.deadline
-        return response, start[:INSPECTED_RESPONSE_BYTES]
+        return response, start
 
     def _other_pool(self, origin: Origin) -> Pool:
         if origin not in self._other_pools:
@@ -175,6 +182,11 @@ class Receiver:
             max_idle_seconds=MAX_IDLE_SECONDS,
             check_address=self._guard,
         )
+
+
+async def _pieces(payload: bytes) -> AsyncIterator[bytes]:
+    for start in range(0, len(payload), PIECE_BYTES):
+        yield payload[start : start + PIECE_BYTES]
 
 
 def _redacted_excerpt(body: bytes, secrets: list[bytes]) -> bytes:

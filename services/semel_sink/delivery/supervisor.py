@@ -8,7 +8,7 @@ from semel_core.config import SinkConfig
 from semel_core.store.client import StoreClient, StoreUnavailable
 from semel_core.store.queues import ExpireDedupIds, FindBacklogs, Inspect, bucket_span
 from semel_sink.delivery.address_guard import AddressGuard
-from semel_sink.delivery.deliveries import PayloadBudget
+from semel_sink.delivery.payload_budget import PayloadBudget
 from semel_sink.delivery.worker import Worker
 
 # A replica delivers its own publishes at once. The poll finds the messages that another replica left behind.

@@ -12,7 +12,8 @@ from semel_core.config import SinkConfig
 from semel_core.store.client import StoreClient, StoreUnavailable
 from semel_core.store.queues import LEASE_MS, LEASE_TOKEN_BYTES, Leased, SettleAndLease
 from semel_sink.delivery.address_guard import AddressGuard
-from semel_sink.delivery.deliveries import Deliveries, PayloadBudget
+from semel_sink.delivery.deliveries import Deliveries
+from semel_sink.delivery.payload_budget import PayloadBudget, is_large
 from semel_sink.delivery.queue_settings import lease_batch_size, max_start_delay_seconds, settings_of
 from semel_sink.delivery.receiver import Receiver
 from semel_sink.delivery.retiming import retime
@@ -99,6 +100,7 @@ class Worker:
                 await self._wait(seconds)
         finally:
             self._give_up_all()
+            self._deliveries.share.close()
             for pending in (self._retiming, self._lease_timer):
                 if pending:
                     pending.cancel()
@@ -114,17 +116,19 @@ class Worker:
         report = deliveries.take_report()
         renews = sent_at - self._renewed_at >= RENEW_SECONDS
         report.renew = list(deliveries.attempts) if renews else []
-        max_messages, max_bytes = deliveries.room if receiver else (0, 0)
-        max_messages = min(max_messages, lease_batch_size(settings.max_in_flight))
+        most_messages = min(deliveries.room, lease_batch_size(settings.max_in_flight)) if receiver else 0
+        ask = deliveries.share.begin_ask(most_messages)
         self._token_sent_at = min(self._token_sent_at, sent_at)
         self.metrics.record_responses()
         self._call_in_flight, self._published_during_call = True, 0
         try:
-            size = sum(len(message.progress) for message in report.undelivered)
+            # A large reply counts as a large request does, so that it delays no other sink's small calls.
+            size = sum(len(message.progress) for message in report.undelivered) + is_large(ask) * ask.message_bytes
             leased = await self._store.call(
-                SettleAndLease(config.resource, self._token, settings, report, max_messages, max_bytes), size
+                SettleAndLease(config.resource, self._token, settings, report, *ask, strict=True), size
             )
         except StoreUnavailable as error:
+            deliveries.share.end_ask(None)
             deliveries.restore(report)
             if str(error) != self._store_error:
                 log.warning("store_unavailable", sink=config.resource, error=str(error))
@@ -144,6 +148,7 @@ class Worker:
         deliveries.give_up(leased.lost)
         if receiver:
             deliveries.start(leased, receiver, start_by, send_by=sent_at + TRUSTED_LEASE_SECONDS)
+        deliveries.share.end_ask(leased)
         if renews:
             self._trust_leases_from(sent_at)
         if leased.retime and (self._retiming is None or self._retiming.done()):
@@ -151,7 +156,7 @@ class Worker:
             self._retiming = self._loop.create_task(job)
         self.failing = leased.failing
         self.metrics.broken.set(leased.failing or self.fault is not None)
-        return self._next_due(leased, has_room=bool(max_messages and max_bytes))
+        return self._next_due(leased, has_room=bool(ask.messages))
 
     def _next_due(self, leased: Leased, *, has_room: bool) -> float:
         work = leased.wake_in_ms / 1000 if has_room and leased.wake_in_ms >= 0 else math.inf
