@@ -19,10 +19,22 @@ STOPPED = Gauge("semel_sink_stopped", "1 while the sink is stopped, because a me
 QUEUE_READ = Gauge("semel_sink_queue_read_timestamp_seconds", "When the queue's gauges were last read.", _BY_SINK)
 SUSPENDED = Gauge("semel_sink_suspended", "1 while the HttpSink has `suspend: true`.", _BY_SINK)
 MAX_BYTES = Gauge("semel_sink_max_backlog_bytes", "The sink's maxBacklogBytes.", _BY_SINK)
+SHARE_USED = Gauge("semel_sink_share_used_ratio", "How much of its share of Redis the sink takes.", _BY_SINK)
 REFUSED = Counter("semel_sink_publishes_refused", "Publish calls that got a problem.", (*_BY_SINK, "code"))
 
 _COUNTERS = (RESPONSES, ATTEMPT_FAILURES, REFUSED)
-_GAUGES = (BROKEN, LAG, BACKLOG_MESSAGES, BACKLOG_BYTES, DEAD_LETTERS, STOPPED, QUEUE_READ, SUSPENDED, MAX_BYTES)
+_GAUGES = (
+    BROKEN,
+    LAG,
+    BACKLOG_MESSAGES,
+    BACKLOG_BYTES,
+    DEAD_LETTERS,
+    STOPPED,
+    QUEUE_READ,
+    SUSPENDED,
+    MAX_BYTES,
+    SHARE_USED,
+)
 
 
 class SinkMetrics:
@@ -65,6 +77,8 @@ class SinkMetrics:
         BACKLOG_BYTES.labels(**self._labels).set(queue.backlog_bytes)
         DEAD_LETTERS.labels(**self._labels).set(queue.dead_letters)
         STOPPED.labels(**self._labels).set(queue.stopped)
+        taken = queue.stored_bytes + queue.reserved_bytes
+        SHARE_USED.labels(**self._labels).set(taken / max(queue.share_bytes, 1) if queue.share_bytes >= 0 else 0)
         self._queue_read.set_to_current_time()
 
     def remove(self) -> None:

@@ -35,6 +35,7 @@ async def run(
             serve(api, listen, stop=stop, ready=ready, config=dict, budget=store.budget),
             backend.watch(),
             store.evictor.run(),
+            store.trimmer.run(),
             store.catalogs.keep_filters(),
             access.follow_key_file(),
         )

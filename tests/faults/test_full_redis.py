@@ -13,8 +13,6 @@ from tests.support.resources import write_policy, write_sink
 
 MAX_MEMORY = 16 * 2**20
 PAYLOAD_BYTES = 15_000
-# The store looks at Redis's memory four times a second, and at full speed this Redis could fill between two looks.
-PUBLISH_PAUSE_SECONDS = 0.002
 
 
 async def test_publishes_are_refused_first_and_everything_recovers(tmp_path):
@@ -34,7 +32,6 @@ async def test_publishes_are_refused_first_and_everything_recovers(tmp_path):
         numbers, accepted = itertools.count(), []
 
         async def publish():
-            await asyncio.sleep(PUBLISH_PAUSE_SECONDS)
             number = next(numbers)
             payload = str(number).ljust(PAYLOAD_BYTES)
             response = await sink.charge(str(number), payload, path="/v1/namespaces/default/sinks/orders/messages")
@@ -52,7 +49,11 @@ async def test_publishes_are_refused_first_and_everything_recovers(tmp_path):
         assert response.headers["retry-after"]
         share = await share_in_use()
         print(f"\nrefused after {len(accepted)} messages, at {share:.0%}")
-        assert 0.6 < share < 0.9
+        assert 0.55 < share < 0.75
+        assert "sink's share" in response.json()["detail"]
+        status = (await sink.get("/v1/namespaces/default/sinks/orders")).json()
+        assert 0.9 < (status["storedBytes"] + status["reservedBytes"]) / status["shareBytes"] < 1.1
+        assert status["causes"][-1]["code"] == "short-of-room"
 
         for key in map(str, range(30)):
             first, again = await api.charge(key), await api.charge(key)
@@ -63,7 +64,7 @@ async def test_publishes_are_refused_first_and_everything_recovers(tmp_path):
         app.gate.clear()
         running = asyncio.create_task(api.charge("running"))
         await eventually(lambda: len(app.requests) == 31)
-        await direct.setrange("other data", int(MAX_MEMORY * 0.42), "x")
+        await direct.setrange("other data", int(MAX_MEMORY * 0.46), "x")
         assert await share_in_use() > 1
         app.gate.set()
 

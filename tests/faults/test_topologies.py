@@ -252,12 +252,15 @@ async def test_every_shard_is_checked_and_a_lost_one_fails_alone(tmp_path):
     with Cluster(tmp_path, secure=True) as cluster:
         async with connected(cluster) as one:
             orders, last = Replica(one, "default/orders"), cluster.primaries()[-1]
-            cluster.ask(last, "CONFIG", "SET", "maxmemory", 1)
+            full = home(cluster, orders.sink)
+            spared = next(sink for n in range(100) if home(cluster, sink := f"default/other-{n}") is not full)
+            cluster.ask(full, "CONFIG", "SET", "maxmemory", 1)
             await eventually(lambda: one.room().is_critical)
             assert (await orders.publish(row("a", remember=False))).admissions == [Admission.STORE_FULL]
+            assert (await Replica(one, spared).publish("a")).admissions == [Admission.ACCEPTED]
 
-            cluster.ask(last, "CONFIG", "SET", "maxmemory", 0)
-            await eventually(lambda: one.admits_publishes)
+            cluster.ask(full, "CONFIG", "SET", "maxmemory", 0)
+            await eventually(lambda: not one.room().is_critical)
             lost = home(cluster, orders.sink)
             cluster.replicas(lost)[0].kill()
             await confirmed(lambda: orders.publish("a"))

@@ -17,6 +17,7 @@ import pytest
 from semel_core.store.queues import Admission, ExpireDedupIds, Fate, Redrive, bucket_span
 from semel_core.store.wire import Failure
 from semel_store.api.batches import Store
+from semel_store.backend.memory import Room
 from semel_store.sink_keys import sink_key
 from tests.gateway.simulation import EPOCH_MS
 from tests.store.queue import DAY_MS, Queue, digest, row, undelivered
@@ -32,13 +33,14 @@ CLOCK = "local call = redis.call\nlocal now = tonumber(table.remove(ARGV))\n"
 
 
 class SteppedBackend:
-    admits_publishes = True
-
     def __init__(self, connection):
         self._connection = connection
         self._scripts = {}
         self.true_time = EPOCH_MS
         self.error = 0
+
+    def room(self, key=None):
+        return Room([])
 
     async def run(self, script, keys, args, size=0):
         if script not in self._scripts:

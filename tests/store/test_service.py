@@ -112,7 +112,9 @@ async def test_a_filling_redis_refuses_publishes_first_and_still_drains(tmp_path
         queue = Queue(client, "default/orders")
         await Owner(client, "default/payments").run()
         await queue.publish("a")
-        raw.setrange("ballast", 20 * 2**20, "x")
+        large = [bytes([number]) * 2**20 for number in range(20)]
+        for number, envelope in enumerate(large):
+            await queue.publish(row(number, envelope))
 
         async def publishes_are_refused():
             return (await queue.publish(row("b", remember=False), limit=0)).admissions == [Admission.STORE_FULL]
@@ -120,8 +122,9 @@ async def test_a_filling_redis_refuses_publishes_first_and_still_drains(tmp_path
         raw.config_set("maxmemory", int(raw.info("memory")["used_memory"] / 0.8))
         await eventually(publishes_are_refused)
         await Owner(client, "default/payments", key="second").run()
+        assert (await Queue(client, "default/small").publish("a")).admissions == [Admission.ACCEPTED]
 
         raw.config_set("maxmemory", 2**20)
         await Owner(client, "default/payments", key="third", run_ms=0, retention_ms=1).reaches(Outcome.FULL)
         assert await Owner(client, "default/payments").claim() is Outcome.REPLAY
-        assert await queue.drain() == [b"a"]
+        assert await queue.drain() == [b"a", *large]

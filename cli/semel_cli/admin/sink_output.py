@@ -19,6 +19,7 @@ _ADVICE = {
     "receiver-down": "Check the receiver. To send at once when it is back: semel sinks resume {sink}",
     "max-in-flight": "Find out why the receiver is slow, or raise `maxInFlight` in the HttpSink.",
     "rate-limited": "If the receiver can take more, raise `rateLimit` in the HttpSink.",
+    "short-of-room": "Let the backlog drain, purge dead letters, or give Redis more memory. To see why: semel usage",
 }
 
 

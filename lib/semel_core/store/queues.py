@@ -1,7 +1,8 @@
 """The store's operations on message queues and their catalogs.
 
 Envelopes and progress belong to the sink. The store treats them as opaque bytes, apart from the format number with
-which progress begins. An explicit `tag` is the operation's name on the wire, which other releases rely on.
+which progress begins, and the details that it gives up when a sink is short of room.
+An explicit `tag` is the operation's name on the wire, which other releases rely on.
 """
 
 from enum import IntEnum
@@ -12,6 +13,7 @@ from msgspec import Meta, Struct
 from semel_core.store.wire import Count, Digest, Operation, R, Resource, Result
 
 MAX_SCRIPT_ROWS = 1000  # This keeps a script to milliseconds, and far below the 8,000 values that Lua can unpack.
+SINKS_PER_STEP = 250  # A round over all sinks asks about this many at a time.
 LEASE_MS = 10_000  # A dead replica's messages wait this long before another replica can lease them.
 NEWER_FORMAT_MS = 5000  # An unreadable message sleeps this long before it is offered to a replica again.
 LEASE_TOKEN_BYTES = 8
@@ -213,6 +215,10 @@ class QueueStatus(Result):
     failing: int = 0
     ready: int = 0  # This many messages wait only for their turn.
     first_due: int = -1  # This is when the first sleeping retry is due, or -1 if there is none.
+    stored_bytes: int = 0  # This is all the memory that the sink takes in Redis.
+    reserved_bytes: int = 0  # This much more is kept free for messages that have not failed yet.
+    detail_bytes: int = 0  # This much of what is stored can be given up.
+    share_bytes: int = -1  # It is -1 if Redis has no `maxmemory`.
 
 
 class Inspect(QueueOperation[QueueStatus]):

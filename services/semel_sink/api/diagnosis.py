@@ -3,9 +3,11 @@
 from typing import NamedTuple
 
 from semel_core.api.answers.sinks import CauseCode
-from semel_core.formatting import duration
+from semel_core.formatting import duration, size
 from semel_core.resources.sink import RateLimit
 from semel_core.store.queues import QueueStatus
+
+SHORT_OF_ROOM = 0.85  # of its share, from which a sink has no details left to give up
 
 
 class Circumstances(NamedTuple):
@@ -41,4 +43,10 @@ def causes(queue: QueueStatus, sink: Circumstances) -> dict[CauseCode, str]:
     if not found and sink.rate_limit and queue.ready:
         limit = sink.rate_limit
         found["rate-limited"] = f"`rateLimit` paces deliveries at {limit.requests:,} in {limit.per:g}s."
+    needed = queue.stored_bytes + queue.reserved_bytes - queue.detail_bytes
+    if needed > SHORT_OF_ROOM * queue.share_bytes >= 0:
+        found["short-of-room"] = (
+            f"The sink needs {size(needed)} of its {size(queue.share_bytes)} share of Redis. "
+            "It gives up attempts' details, and refuses publishes that do not fit."
+        )
     return found

@@ -43,8 +43,11 @@ class Operations:
 
     async def sinks(self) -> answers.Sinks:
         workers = [self._workers[sink] for sink in sorted(self._workers)]
-        # These calls start in one iteration of the event loop, so they share a batch.
-        found = await asyncio.gather(*(self._call(queues.Inspect(worker.config.resource)) for worker in workers))
+        found: list[queues.QueueStatus] = []
+        for start in range(0, len(workers), queues.SINKS_PER_STEP):
+            some = workers[start : start + queues.SINKS_PER_STEP]
+            # These calls start in one iteration of the event loop, so they share a batch.
+            found += await asyncio.gather(*(self._call(queues.Inspect(worker.config.resource)) for worker in some))
         return answers.Sinks(
             sinks=[
                 answers.NamedSinkStatus(

@@ -53,12 +53,16 @@ async def publish(store: StoreClient, worker: Worker, submissions: list[Submissi
 
 
 def _refusal(admission: Admission, size: int, limit: int) -> Problem:
-    if admission == Admission.STORE_FULL:
-        detail = "Redis is too full to take more messages. Nothing was published: try again as backlogs drain."
-        return Problem(429, "store-full", detail, retry_after=RETRY_AFTER_SECONDS)
     if size > limit:
         detail = f"This takes {size} bytes, more than the sink's whole maxBacklogBytes of {limit}."
         return Problem(413, "request-too-large", detail)
+    if admission == Admission.STORE_FULL:
+        detail = (
+            "This sink's share of Redis has no room for these messages. Nothing was published: try again. Room comes "
+            "back as its backlog is delivered, its dead letters are redriven or purged and its ids leave the "
+            "deduplication window, or when Redis gets more memory."
+        )
+        return Problem(429, "store-full", detail, retry_after=RETRY_AFTER_SECONDS)
     detail = (
         f"The sink's backlog, dead letters included, has no room within its maxBacklogBytes of {limit}. "
         "Nothing was published: try again as it drains."

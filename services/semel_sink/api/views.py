@@ -51,6 +51,9 @@ def sink_status(queue: queues.QueueStatus, sink: Circumstances) -> SinkStatus:
         held_until=moment(queue.held_until) if queue.held_until > queue.now else None,
         receiver_down=queue.receiver_down,
         secret_error=sink.fault,
+        stored_bytes=queue.stored_bytes,
+        reserved_bytes=queue.reserved_bytes,
+        share_bytes=queue.share_bytes if queue.share_bytes >= 0 else None,
         causes=[Cause(code=code, detail=detail) for code, detail in causes(queue, sink).items()],
     )
 

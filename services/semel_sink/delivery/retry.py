@@ -32,7 +32,7 @@ class Progress(msgspec.Struct, omit_defaults=True):
     """What has happened to a message so far.
 
     It is stored as a MessagePack map. A new field needs a default, and `format` must stay first, because the store
-    looks for it there.
+    looks for it there. A store that is short of room drops `response`, and all of `history` but its last attempt.
     """
 
     format: int

@@ -3,18 +3,22 @@
 import asyncio
 import math
 from contextlib import suppress
+from itertools import count
+from typing import TypeVar
 
 from semel_core.config import SinkConfig
 from semel_core.store.client import StoreClient, StoreUnavailable
-from semel_core.store.queues import ExpireDedupIds, FindBacklogs, Inspect, bucket_span
+from semel_core.store.queues import SINKS_PER_STEP, ExpireDedupIds, FindBacklogs, Inspect, bucket_span
 from semel_sink.delivery.address_guard import AddressGuard
 from semel_sink.delivery.payload_budget import PayloadBudget
 from semel_sink.delivery.worker import Worker
 
 # A replica delivers its own publishes at once. The poll finds the messages that another replica left behind.
 POLL_SECONDS = 1.0
-RESEND_SETTINGS_SECONDS = 60  # The store lets settings expire when no replica has sent them for a few times this long.
+RESEND_SETTINGS_ROUNDS = 50  # The store lets settings expire when no replica has sent them for about three times that.
 EXPIRIES_PER_BUCKET = 4
+
+T = TypeVar("T")
 
 
 class Supervisor:
@@ -49,37 +53,45 @@ class Supervisor:
 
     async def poll_backlogs(self) -> None:
         """Wake the workers that may have work, and refresh their queue gauges."""
-        loop = asyncio.get_running_loop()
-        resent_at = loop.time()
-        while True:
+        for round_number in count():
             await asyncio.sleep(POLL_SECONDS)
-            if resend := loop.time() - resent_at > RESEND_SETTINGS_SECONDS:
-                resent_at = loop.time()
-            workers = list(self.workers.values())
-            with suppress(StoreUnavailable):
-                backlogs = await self._store.call(FindBacklogs([worker.config.resource for worker in workers]))
-                busy = [
-                    worker
-                    for worker, has_backlog in zip(workers, backlogs.present, strict=True)
-                    if has_backlog or worker.failing or resend or not worker.metrics.queue_was_empty
-                ]
-                await asyncio.gather(*map(self._wake_and_measure, busy))
+            for workers in _in_steps(list(self.workers.values())):
+                with suppress(StoreUnavailable):
+                    await self._poll(workers, round_number)
+
+    async def _poll(self, workers: list[Worker], round_number: int) -> None:
+        backlogs = await self._store.call(FindBacklogs([worker.config.resource for worker in workers]), slow=True)
+        busy = [
+            worker
+            for worker, has_backlog in zip(workers, backlogs.present, strict=True)
+            if has_backlog
+            or worker.failing
+            or not worker.metrics.queue_was_empty
+            # Idle sinks take turns, so that thousands do not call the store in the same moment.
+            or (hash(worker.config.resource) + round_number) % RESEND_SETTINGS_ROUNDS == 0
+        ]
+        await asyncio.gather(*map(self._wake_and_measure, busy))
 
     async def _wake_and_measure(self, worker: Worker) -> None:
         worker.wake.set()
-        worker.metrics.record_queue(await self._store.call(Inspect(worker.config.resource)))
+        worker.metrics.record_queue(await self._store.call(Inspect(worker.config.resource), slow=True))
 
     async def expire_ids(self) -> None:
         """Have the store expire old ids from each sink's catalog, a few times in the life of each bucket."""
         loop = asyncio.get_running_loop()
         while True:
             await asyncio.sleep(POLL_SECONDS)
-            due = []
+            due, now = [], loop.time()
             for resource, worker in self.workers.items():
                 window_ms = round(worker.config.dynamic.deduplication.window * 1000)
-                waited_ms = (loop.time() - self._ids_expired_at.get(resource, -math.inf)) * 1000
+                waited_ms = (now - self._ids_expired_at.get(resource, -math.inf)) * 1000
                 if waited_ms >= bucket_span(window_ms) / EXPIRIES_PER_BUCKET:
-                    self._ids_expired_at[resource] = loop.time()
-                    due.append(self._store.call(ExpireDedupIds(resource, window_ms), slow=True))
-            # A failure is harmless: the catalog only remembers its ids for longer.
-            await asyncio.gather(*due, return_exceptions=True)
+                    self._ids_expired_at[resource] = now
+                    due.append(ExpireDedupIds(resource, window_ms))
+            for some in _in_steps(due):
+                # A failure is harmless: the catalog only remembers its ids for longer.
+                await asyncio.gather(*(self._store.call(one, slow=True) for one in some), return_exceptions=True)
+
+
+def _in_steps(items: list[T]) -> list[list[T]]:
+    return [items[start : start + SINKS_PER_STEP] for start in range(0, len(items), SINKS_PER_STEP)]

@@ -22,6 +22,7 @@ from semel_store.failures import failures
 from semel_store.memory import NeedsRoom, new_budget
 from semel_store.queues import delivery, publishing
 from semel_store.queues.handlers import QUEUE_HANDLERS
+from semel_store.queues.trimmer import Trimmer
 from semel_store.records.ledgers import Ledgers
 from semel_store.records.operations import Records
 from semel_store.recovery import operations as recovery
@@ -46,6 +47,7 @@ class Store:
         self.resource_index = ResourceIndex(backend)
         self.ledgers = Ledgers(backend)
         self.evictor = Evictor(backend, self.ledgers, self.resource_index)
+        self.trimmer = Trimmer(backend, self.resource_index)
         self._records = Records(backend, self.ledgers)
         self.forgetter = Forgetter(backend, self.ledgers)
         self.meter = Meter(backend, self.resource_index)
@@ -114,7 +116,7 @@ class Store:
                 return await self._records.apply(group, reply_bytes)
             if isinstance(first, queues.Publish):
                 self.resource_index.note(SINK, first.resource)
-                return [*await publishing.publish(self._backend, self.catalogs, group)]
+                return [*await publishing.publish(self._backend, self.catalogs, self.trimmer, group)]
             if isinstance(first, queues.SettleAndLease):
                 return [await delivery.settle_and_lease(self._backend, first, reply_bytes)]
             if type(first) in reply_sizes.PAGE_BYTES and not is_second_try:

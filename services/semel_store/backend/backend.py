@@ -15,20 +15,9 @@ from semel_store.backend.target import RedisOptions, parse_target
 from semel_store.backend.topologies import Cluster, Sentinel, Standalone, Topology
 from semel_store.metrics import record_redis
 
-__all__ = [
-    "CLAIM_MEMORY_SHARE",
-    "PUBLISH_MEMORY_SHARE",
-    "Argument",
-    "Backend",
-    "BackendError",
-    "RedisOptions",
-    "Script",
-    "Shard",
-]
+__all__ = ["Argument", "Backend", "BackendError", "RedisOptions", "Script", "Shard"]
 
 WATCH_SECONDS = 0.25  # How often to find the primaries and read their memory use.
-PUBLISH_MEMORY_SHARE = 0.7  # Publishes are refused before claims, so that a backlog cannot take down an API.
-CLAIM_MEMORY_SHARE = 0.9
 
 _TOPOLOGIES: dict[str, type[Topology]] = {"standalone": Standalone, "sentinel": Sentinel, "cluster": Cluster}
 
@@ -45,10 +34,6 @@ class Backend:
     def ready(self) -> bool:
         """One lost shard must not take the store away from the callers of the others."""
         return any(primary.fault is None for primary in self._topology.primaries.values())
-
-    @property
-    def admits_publishes(self) -> bool:
-        return self.memory_ratio < PUBLISH_MEMORY_SHARE
 
     def room(self, key: str | None = None) -> Room:
         """The room on the primary that has this key, or else on all of them, for data that is spread evenly."""

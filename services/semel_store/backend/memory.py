@@ -23,6 +23,8 @@ class Memory:
         self.buffer_bytes = 0
         self.written_bytes = 0
         self.in_flight_bytes = 0
+        self.promised_bytes = 0
+        self._promises: dict[str, int] = {}
         self._remeasure = remeasure
 
     @property
@@ -34,7 +36,7 @@ class Memory:
         if not self.max_bytes:
             return UNLIMITED
         free = self.free_bytes
-        open_to_all = free - RESERVED * self.max_bytes - self.in_flight_bytes
+        open_to_all = free - RESERVED * self.max_bytes - self.in_flight_bytes - self.promised_bytes
         # Buffers hold a flood's commands for a moment, which is no reason to refuse a small resource.
         return max(MULTIPLE * open_to_all, min(MULTIPLE * (free + self.buffer_bytes), SMALL * self.max_bytes), 0)
 
@@ -42,6 +44,11 @@ class Memory:
     def is_critical(self) -> bool:
         """Whether half of the reserve is gone, so that nobody may go over their share even for a moment."""
         return bool(self.max_bytes) and self.free_bytes + self.buffer_bytes < RESERVED * self.max_bytes / 2
+
+    def promise(self, resource: str, size: int) -> None:
+        self.promised_bytes += size - self._promises.pop(resource, 0)
+        if size:
+            self._promises[resource] = size
 
     def add_written(self, size: int) -> None:
         self.written_bytes += max(size, 0)
@@ -69,6 +76,11 @@ class Room:
     def share_for_bodies(self, own_bytes: int, limit: int = 0) -> int:
         """A small policy keeps its responses even when others have filled Redis, since they would free little."""
         return min(max(self.share(own_bytes), self.small_bytes), limit or UNLIMITED)
+
+    def promise(self, resource: str, size: int) -> None:
+        """Keep this much free for writes of the resource that cannot be refused. It replaces the last promise."""
+        for memory in self._memories:
+            memory.promise(resource, size // len(self._memories))
 
     def reserve(self, size: int) -> None:
         """Keep others from counting on the memory that a script under way may take. `settle` must follow."""

@@ -50,7 +50,7 @@ class Catalogs:
     ) -> Any:
         """Run a script that includes `ids.lua`, with a plan for looking up `ids`, whose row numbers are `rows`.
 
-        The catalog's state and shards are added to the script's keys, and the plan to its arguments. The script must
+        `keys` ends with the catalog's state. The shards are added to it, and the plan to the arguments. The script must
         return nil when `look_up` does, and is then run again with a fresh layout.
         """
         layout = self._layouts.get(sink)
@@ -59,7 +59,7 @@ class Catalogs:
                 layout = self._layouts[sink] = await self._advance(sink, window_ms)
                 if any(bucket.ids >= bucket.capacity for bucket in layout.buckets[1:2]):
                     self._burst.set()
-            all_keys = [*keys, sink_key(sink, "catalog")]
+            all_keys = list(keys)
             plan = plan_lookups(sink, layout, self._filters, ids, rows, all_keys)
             if (reply := await self._backend.run(script, all_keys, [*args, plan], size)) is not None:
                 return reply

@@ -38,7 +38,8 @@ end
 -- Takes counts that were made for `bytes` of messages and so many progresses, and scales them to the queue as it is.
 local function scale_counts(bytes, padding, progresses, progress_bytes, detail_bytes)
   local messages, progresses_now = math.max(1, call('HLEN', MESSAGES)), call('HLEN', PROGRESS)
-  state.padding = math.floor(bytes > 0 and padding * (state.bytes / bytes) or messages * padding_of(state.bytes / messages))
+  if bytes == 0 then bytes, padding = math.max(1, state.bytes), messages * padding_of(state.bytes / messages) end
+  state.padding = math.floor(padding * (state.bytes / bytes))
   if progresses == 0 then progresses, progress_bytes, detail_bytes = 1, BRIEF_BYTES, 0 end
   state.progress_bytes = math.floor(progress_bytes * (progresses_now / progresses))
   state.detail_bytes = math.floor(detail_bytes * (progresses_now / progresses))

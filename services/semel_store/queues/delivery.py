@@ -7,13 +7,14 @@ import msgspec
 from semel_core.store import queues
 from semel_core.store.queues import LEASE_MS, MAX_SCRIPT_ROWS, NEWER_FORMAT_MS, Clock
 from semel_store.backend.backend import Argument, Backend, BackendError, Script
-from semel_store.queues.scripts import counting_script
-from semel_store.sink_keys import queue_keys, sink_key
+from semel_store.queues.details import Detail, without
+from semel_store.queues.scripts import counting_script, room_of
+from semel_store.sink_keys import queue_and_catalog_keys, queue_keys, sink_key
 
-SETTLE_AND_LEASE = counting_script("queues/settle.lua", "queues/settle_and_lease.lua")
+SETTLE_AND_LEASE = counting_script("queues/usage.lua", "queues/settle.lua", "queues/settle_and_lease.lua")
 RETIME = Script("queues/queue.lua", "queues/retime.lua")
 FIND_BACKLOGS = Script("queues/find_backlogs.lua", read_only=True)
-INSPECT = Script("queues/queue.lua", "queues/inspect.lua", read_only=True)
+INSPECT = counting_script("queues/usage.lua", "queues/inspect.lua", read_only=True)
 RESUME = Script("queues/queue.lua", "queues/resume.lua")
 LIST_DEAD_LETTERS = Script("queues/queue.lua", "queues/list_dead_letters.lua", read_only=True)
 REDRIVE = counting_script("queues/redrive.lua")
@@ -22,7 +23,7 @@ MAX_SCRIPT_BYTES = 4 * 2**20  # One script copies no more payload than this, whi
 
 
 async def settle_and_lease(backend: Backend, op: queues.SettleAndLease, reply_bytes: int) -> queues.Leased:
-    report = op.report
+    report, room = op.report, room_of(backend, op.resource)
     terms = {
         "delivered": len(report.delivered),
         "renew": len(report.renew),
@@ -34,17 +35,33 @@ async def settle_and_lease(backend: Backend, op: queues.SettleAndLease, reply_by
         "max_rows": MAX_SCRIPT_ROWS,
         "lease_ms": LEASE_MS,
         "newer_format_ms": NEWER_FORMAT_MS,
+        "threshold": room.threshold,
     }
     args: list[Argument] = [msgspec.json.encode(op.settings), msgspec.msgpack.encode(terms), op.token]
     args += report.delivered + report.renew
     for message in report.undelivered:
-        args += message.lease, int(message.fate), message.due, message.epoch, message.progress, int(message.unreadable)
-    reply = await backend.run(SETTLE_AND_LEASE, queue_keys(op.resource), args)
+        args += message.lease, int(message.fate), message.due, message.epoch, int(message.unreadable)
+        args += _forms(message.progress)
+    room.reserve(size := sum([len(message.progress) for message in report.undelivered]))
+    try:
+        reply = await backend.run(SETTLE_AND_LEASE, queue_and_catalog_keys(op.resource), args, size)
+    finally:
+        room.settle(size)
     clock, leases, messages, starts, progress, lost, wake_in_ms, failing, retime, *counts = reply
     envelopes = [message[start:] for message, start in zip(messages, msgspec.msgpack.decode(starts), strict=True)]
     return queues.Leased(
         Clock(*clock), leases, envelopes, progress, lost, wake_in_ms, bool(failing), bool(retime), *counts
     )
+
+
+def _forms(progress: bytes) -> list[bytes]:
+    """The progress and its shorter forms, from which the script chooses by the room that the sink has."""
+    forms = [progress]
+    for detail in Detail:
+        shorter = without(detail, progress)
+        forms.append(shorter if len(shorter) < len(progress) else b"")
+        progress = shorter
+    return forms
 
 
 async def retime(backend: Backend, op: queues.Retime) -> queues.SleeperPage:
@@ -55,11 +72,16 @@ async def retime(backend: Backend, op: queues.Retime) -> queues.SleeperPage:
     return queues.SleeperPage(Clock(*clock), [queues.Sleeper(*sleeper) for sleeper in sleepers], bookmark.decode())
 
 
-async def find_backlogs(backend: Backend, op: queues.FindBacklogs) -> queues.Backlogs:
-    keys = [sink_key(sink, "pending") for sink in op.resources]
-    if backend.clustered:
-        return queues.Backlogs(await asyncio.gather(*(_may_have_backlog(backend, key) for key in keys)))
-    return queues.Backlogs(list(map(bool, await backend.run(FIND_BACKLOGS, keys, []))))
+async def find_backlogs(backend: Backend, op: queues.FindBacklogs, part: str = "pending") -> queues.Backlogs:
+    """`part` is the key that must exist. Redis serves others between the steps, however many sinks are named."""
+    present: list[bool] = []
+    for start in range(0, len(op.resources), queues.SINKS_PER_STEP):
+        keys = [sink_key(sink, part) for sink in op.resources[start : start + queues.SINKS_PER_STEP]]
+        if backend.clustered:
+            present += await asyncio.gather(*(_may_have_backlog(backend, key) for key in keys))
+        else:
+            present += map(bool, await backend.run(FIND_BACKLOGS, keys, []))
+    return queues.Backlogs(present)
 
 
 async def _may_have_backlog(backend: Backend, pending: str) -> bool:
@@ -70,7 +92,9 @@ async def _may_have_backlog(backend: Backend, pending: str) -> bool:
 
 
 async def inspect(backend: Backend, op: queues.Inspect) -> queues.QueueStatus:
-    status = queues.QueueStatus(*await backend.run(INSPECT, queue_keys(op.resource), []))
+    status = queues.QueueStatus(
+        *await backend.run(INSPECT, queue_and_catalog_keys(op.resource), [room_of(backend, op.resource).threshold])
+    )
     status.stopped, status.receiver_down = bool(status.stopped), bool(status.receiver_down)
     return status
 

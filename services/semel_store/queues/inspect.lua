@@ -1,15 +1,19 @@
 -- Reads a queue's counts and state.
 --
--- KEYS: the queue's
+-- KEYS: the queue's, then the catalog's state
+-- ARGV: the threshold
 -- Returns the fields of a QueueStatus.
 
 local oldest, sequence = unpack(call('ZRANGE', PENDING, 0, 0, 'WITHSCORES'))
 local published_at = oldest and decode_message(call('HGET', MESSAGES, oldest))
 local lag = published_at and math.max(0, now - published_at) or 0
 local failing = call('ZRANGE', FAILING, 0, 0)[1]
+local threshold = tonumber(ARGV[1])
+local usage = measure(threshold)
 return {
   state.stopped, call('ZCARD', PENDING), state.bytes, call('ZCOUNT', LEASES, now, '+inf'), call('ZCARD', DEAD),
   oldest and sequence - 1 or state.sequence, lag, failing or '', failing and call('HGET', PROGRESS, failing) or '',
   now, state.held_until, state.outages >= BREAKER_THRESHOLD and 1 or 0, call('ZCARD', FAILING), call('LLEN', READY),
   tonumber(call('ZRANGE', SLEEPING, 0, 0, 'WITHSCORES')[2]) or -1,
+  usage.queue + usage.catalog, usage.reserved, state.detail_bytes, threshold < UNLIMITED and usage.share or -1,
 }

@@ -3,40 +3,53 @@
 from bisect import bisect_left
 from collections.abc import Iterator
 from itertools import accumulate
-from typing import Any
+from typing import Any, NamedTuple
 
 from msgspec.msgpack import decode, encode
 
 from semel_core.store.queues import MAX_SCRIPT_ROWS, Publish, Published, Row, stored_size
 from semel_store.backend.backend import Argument, Backend
 from semel_store.catalog.catalogs import Catalogs
-from semel_store.queues.scripts import counting_script
-from semel_store.sink_keys import queue_keys
+from semel_store.queues.scripts import counting_script, room_of
+from semel_store.queues.trimmer import Trimmer
+from semel_store.sink_keys import queue_and_catalog_keys
 
-PUBLISH = counting_script("catalog/ids.lua", "queues/publish.lua")
+PUBLISH = counting_script("queues/usage.lua", "catalog/ids.lua", "queues/publish.lua")
 TARGET_SCRIPT_BYTES = 2**20
+ROW_BYTES = 1200  # about what `cost_of_new` in `usage.lua` adds to each message's size
 
 
-async def publish(backend: Backend, catalogs: Catalogs, operations: list[Publish]) -> list[Published]:
+class _Reply(NamedTuple):
+    admissions: list[Any]
+    sequences: list[int]
+    needed: int = 0  # This field and the next carry a large publish from one script to the next.
+    rows_needed: int = 0
+    grown_bytes: int = 0
+    reserved_bytes: int = 0
+    needs_trimming: bool = False
+
+
+async def publish(backend: Backend, catalogs: Catalogs, trimmer: Trimmer, operations: list[Publish]) -> list[Published]:
     """Run several publishes together. They must be equal in everything but their rows."""
     rows = [row for operation in operations for row in operation.rows]
     bytes_before = [0, *accumulate(map(stored_size, rows))]
     ends = list(accumulate([len(operation.rows) for operation in operations]))
     spans = list(zip([0, *ends], ends, strict=False))
-    # The entry for a publish's first row is the size of all its rows. The other entries are 0.
-    publish_bytes = [0] * (len(rows) + 1)
+    # The entries for a publish's first row are the size and the number of all its rows. The other entries are 0.
+    publish_bytes, publish_rows = [0] * (len(rows) + 1), [0] * (len(rows) + 1)
     for start, end in spans:
-        publish_bytes[start] = bytes_before[end] - bytes_before[start]
+        publish_bytes[start], publish_rows[start] = bytes_before[end] - bytes_before[start], end - start
 
     admissions: list[Any] = []
     sequences: list[int] = []
-    needed = 0
+    reply = _Reply([], [])
     for start, end in _script_ranges(bytes_before):
         size = bytes_before[end] - bytes_before[start]
-        reply = await _run(backend, catalogs, operations[0], rows[start:end], publish_bytes[start:end], size, needed)
-        admitted, numbered, needed = decode(reply)
-        admissions += admitted
-        sequences += numbered
+        starts = encode(publish_bytes[start:end]) + encode(publish_rows[start:end])
+        reply = await _run(backend, catalogs, operations[0], rows[start:end], starts, size, reply)
+        trimmer.note(operations[0].resource, reply.reserved_bytes, needs_tending=reply.needs_trimming)
+        admissions += reply.admissions
+        sequences += reply.sequences
     return [Published(admissions[start:end], sequences[start:end]) for start, end in spans]
 
 
@@ -50,23 +63,30 @@ def _script_ranges(bytes_before: list[int]) -> Iterator[tuple[int, int]]:
 
 
 async def _run(
-    backend: Backend, catalogs: Catalogs, op: Publish, rows: list[Row], publish_bytes: list[int], size: int, needed: int
-) -> Any:
-    ordering_keys = [row.ordering_key for row in rows]
+    backend: Backend, catalogs: Catalogs, op: Publish, rows: list[Row], starts: bytes, size: int, before: _Reply
+) -> _Reply:
+    room, ordering_keys = room_of(backend, op.resource), [row.ordering_key for row in rows]
     args: list[Argument] = [
-        int(backend.admits_publishes),
-        op.max_backlog_bytes,
-        needed,
-        encode([row.first_sent_at for row in rows]) + encode(list(map(len, ordering_keys))) + encode(publish_bytes),
+        encode((room.threshold, room.is_critical, op.max_backlog_bytes)),
+        before.needed,
+        before.rows_needed,
+        encode([row.first_sent_at for row in rows]) + encode(list(map(len, ordering_keys))) + starts,
         b"".join([row.id for row in rows]),
         b"".join(ordering_keys),
         *[row.envelope for row in rows],
     ]
-    keys = queue_keys(op.resource)
-    numbers = [number for number, row in enumerate(rows, 1) if row.remember]
-    if not numbers:
-        return await backend.run(PUBLISH, keys, args, size)
-    ids = [row.id for row in rows if row.remember]
-    return await catalogs.run(
-        PUBLISH, keys, args, sink=op.resource, window_ms=op.window_ms, ids=ids, rows=numbers, size=size
-    )
+    keys = queue_and_catalog_keys(op.resource)
+    room.reserve(grown := size + ROW_BYTES * len(rows))
+    try:
+        if numbers := [number for number, row in enumerate(rows, 1) if row.remember]:
+            ids = [row.id for row in rows if row.remember]
+            packed = await catalogs.run(
+                PUBLISH, keys, args, sink=op.resource, window_ms=op.window_ms, ids=ids, rows=numbers, size=size
+            )
+        else:
+            packed = await backend.run(PUBLISH, keys, args, size)
+        reply = _Reply(*decode(packed))
+        grown = reply.grown_bytes
+    finally:
+        room.settle(grown)
+    return reply

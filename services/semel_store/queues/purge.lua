@@ -47,7 +47,7 @@ end
 local function purge_backlog()
   -- Leased messages go first, because only those leased since the last step can still reach the receiver.
   for id in pairs(leases) do
-    if has_room() and job.wants(id) then state.quiet_at = math.max(state.quiet_at, take_out_active(job, id)) end
+    if has_room() then state.quiet_at = math.max(state.quiet_at, take_out_active(job, id) or 0) end
   end
   take_out_front(job, PAGE)
   local waiting = has_room() and oldest(PENDING) or {}
@@ -56,7 +56,7 @@ local function purge_backlog()
   end
   -- The oldest message waits behind no other. If this step did not find it, it is further back in `ready`, so the newer
   -- messages at the front are moved to the back.
-  if count == 0 and #waiting > 0 then call_with('RPUSH', READY, call('LPOP', READY, PAGE)) end
+  if count == 0 and has_room() and #waiting > 0 then call_with('RPUSH', READY, call('LPOP', READY, PAGE)) end
 end
 
 if backlog_too then purge_backlog() end

@@ -30,7 +30,7 @@ local stored = {
   settings = '', shown_at = 0, tokens = '',
   stopped = 0, suspended = 0, held_until = 0, paused_since = 0, paused_ms = 0, epoch = 0, resumed_at = 0,
   rate_at = 0, outages = 0, probed_at = 0, probed_new_at = 0,
-  retime_pass = 0, retime_cursor = '', quiet_at = 0,
+  retime_pass = 0, retime_cursor = '', quiet_at = 0, key_search = '',
   padding = 0, progress_bytes = 0, detail_bytes = 0, counted_for = '', miscounted = 0,
 }
 do

@@ -18,43 +18,58 @@ local function spend(rows, bytes)
 end
 
 -- The ordering key of a message in a newer format cannot be read, so `last` is searched for the key whose newest
--- message it is.
+-- message it is. If the step's room runs out first, this returns nothing, and the next step goes on from `key_search`.
 local function key_of_last(id)
-  local cursor, found = '0', nil
+  local cursor, found = string.sub(state.key_search, 1, #id) == id and string.sub(state.key_search, #id + 1) or '0', nil
+  state.key_search = ''
   repeat
     cursor, found = unpack(call('HSCAN', LAST, cursor, 'COUNT', 1000))
     spend(#found / 20, 0)
     for at = 1, #found, 2 do
       if found[at + 1] == id then return found[at] end
     end
-  until cursor == '0'
-  return ''
+  until cursor == '0' or not has_room()
+  if cursor == '0' then return '' end
+  state.key_search = id .. cursor
+end
+
+-- Returns what `take_out` needs to know of a message, or nothing if the job does not want it or this step has no room
+-- for it. The ordering key is missing only where a successor makes it unnecessary.
+local function prepare(job, id)
+  if not (id and has_room() and job.wants(id)) then return end
+  local value = call('HGET', MESSAGES, id)
+  local _, ordering_key = decode_message(value)
+  if not ordering_key and call('HEXISTS', SUCCESSORS, id) == 0 then
+    ordering_key = key_of_last(id)
+    if not ordering_key then return end
+  end
+  return {id = id, size = #value, ordering_key = ordering_key}
 end
 
 -- Finishes removing a message that the caller has taken out of its set or list. Wanted messages directly behind it are
 -- removed too. The next one with its ordering key then waits behind `ahead` if that is given, and otherwise may be
 -- delivered from `not_before` on.
-local function take_out(job, id, ahead, not_before)
-  local ordering_key
+local function take_out(job, message, ahead, not_before)
+  local id, ordering_key
   repeat
-    local value = call('HGET', MESSAGES, id)
-    ordering_key = select(2, decode_message(value))
-    if not ordering_key and call('HEXISTS', SUCCESSORS, id) == 0 then ordering_key = key_of_last(id) end
-    spend(1, #value)
-    job.dispose(id, #value)
+    id, ordering_key = message.id, message.ordering_key
+    spend(1, message.size)
+    job.dispose(id, message.size)
     call('ZREM', PENDING, id)
     call('ZREM', FAILING, id)
     if ordering_key == '' then return end
     local successor = call('HGET', SUCCESSORS, id)
     call('HDEL', SUCCESSORS, id)
-    id = successor
-  until not (id and has_room() and job.wants(id))
+    id, message = successor, prepare(job, successor)
+  until not message
 
   if ahead and id then
     call('HSET', SUCCESSORS, ahead, id)
   elseif ahead then
     call('HDEL', SUCCESSORS, ahead)
     call('HSET', LAST, ordering_key, ahead)
+    -- A search for the key of `ahead` may have passed it while it still named another message.
+    if string.sub(state.key_search, 1, #ahead) == ahead then state.key_search = '' end
   elseif not id then
     call('HDEL', LAST, ordering_key)
   elseif job.wants(id) then
@@ -69,17 +84,18 @@ end
 -- Takes the message out if it is leased or asleep, and returns when the lease that this cuts short would have ended.
 -- Its replica may be sending it until then, so the next message with its ordering key waits for that time.
 local function take_out_active(job, id)
-  if leases[id] and call('ZREM', LEASES, leases[id]) == 1 then
+  local due = call('ZSCORE', SLEEPING, id)
+  local message = (due or leases[id]) and prepare(job, id)
+  if not message then return end
+  if not due then
     local ends = tonumber(lease_ends[id])
-    take_out(job, id, nil, ends)
+    call('ZREM', LEASES, leases[id])
+    take_out(job, message, nil, ends)
     return ends
   end
-  local due = call('ZSCORE', SLEEPING, id)
-  if due then
-    call('ZREM', SLEEPING, id)
-    -- A message that sleeps without having failed is waiting for such a lease to end, so its successor must wait too.
-    take_out(job, id, nil, call('ZSCORE', FAILING, id) and 0 or tonumber(due))
-  end
+  call('ZREM', SLEEPING, id)
+  -- A message that sleeps without having failed is waiting for such a lease to end, so its successor must wait too.
+  take_out(job, message, nil, call('ZSCORE', FAILING, id) and 0 or tonumber(due))
 end
 
 -- Takes wanted messages out of the first `count` ready ones. The others keep their order.
@@ -88,8 +104,9 @@ local function take_out_front(job, count)
   local gone, span = {}, 0
   for n, id in ipairs(front) do
     if not has_room() then break end
-    if job.wants(id) then
-      take_out(job, id, nil, 0)
+    local message = prepare(job, id)
+    if message then
+      take_out(job, message, nil, 0)
       gone[n], span = true, n
     end
   end

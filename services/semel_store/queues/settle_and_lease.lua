@@ -1,8 +1,9 @@
 -- One replica's call to a queue. It adopts the replica's settings, settles and renews its leases, and makes new ones.
 --
--- KEYS: the queue's
+-- KEYS: the queue's, then the catalog's state
 -- ARGV: the settings as JSON, the terms as a packed map, its token, the delivered leases, the leases to renew,
---       then for each undelivered message its lease, fate, due time, epoch, progress and whether it was unreadable
+--       then for each undelivered message its lease, fate, due time, epoch, whether it was unreadable, and its progress:
+--       whole, without the answer, and without earlier attempts too. A form that is no shorter is empty.
 -- Returns {clock, leases, stored messages, where their envelopes start (packed), progress, lost leases, wake_in,
 -- failing, retime, the last sequence, how many were ready, the size of a message that did not fit}. Lua hashes every
 -- byte of a new string, so the caller cuts the envelopes out.
@@ -40,12 +41,30 @@ local function adopt_settings()
   return true
 end
 
+local spare -- This is how much more of its share the sink may take. It is measured when it is first needed.
+
+-- Returns the fullest form of a message's progress that the sink has room for. There is always room for the last.
+local function fitting_progress(id, forms)
+  if terms.threshold >= UNLIMITED or detail_of(#forms[1]) == 0 then return forms[1] end
+  if not spare then
+    local usage = measure(terms.threshold)
+    spare = usage.share - usage.taken
+  end
+  local before, chosen = detail_of(call('HSTRLEN', PROGRESS, id)), forms[1]
+  for n = 2, #forms do
+    if forms[n] ~= '' and detail_of(#chosen) - before > spare then chosen = forms[n] end
+  end
+  spare = spare - (detail_of(#chosen) - before)
+  return chosen
+end
+
 local function settle(current)
   local delivered = take(terms.delivered)
   acknowledge(delivered)
   local lost = renew(take(terms.renew), terms.lease_ms)
   while next_argument <= #ARGV do
-    local lease, fate, due, epoch, progress, unreadable = unpack(take(6))
+    local lease, fate, due, epoch, unreadable = unpack(take(5))
+    local progress = fitting_progress(decode_lease(lease), take(3))
     fate = tonumber(fate)
     -- What was decided before an edit or a resumption is decided again, at the next lease.
     if not current or tonumber(epoch) ~= state.epoch then fate, due = SLEEP, 0 end

@@ -36,12 +36,13 @@ local function search_ready()
   end
   local page = call('LRANGE', READY, start, ready_end - 1)
   for n = #page, 1, -1 do
-    if job.wants(page[n]) and has_room() then
+    local message = prepare(job, page[n])
+    if message then
       -- Closing the gap would take time in proportion to the list's length, so the last message fills it.
       local last = call('RPOP', READY)
       if last ~= page[n] then call('LSET', READY, start + n - 1, last) end
       spend(DEEP_REMOVAL_ROWS, 0)
-      take_out(job, page[n], nil, 0)
+      take_out(job, message, nil, 0)
     end
   end
   return start
@@ -51,7 +52,8 @@ local function search_successors()
   local cursor, found = unpack(call('HSCAN', SUCCESSORS, successors_cursor, 'COUNT', SUCCESSORS_PAGE))
   for at = 1, #found, 2 do
     local ahead, id = found[at], found[at + 1]
-    if job.wants(id) and has_room() and call('HGET', SUCCESSORS, ahead) == id then take_out(job, id, ahead, 0) end
+    local message = job.wants(id) and call('HGET', SUCCESSORS, ahead) == id and prepare(job, id)
+    if message then take_out(job, message, ahead, 0) end
   end
   return cursor
 end

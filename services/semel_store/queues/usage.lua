@@ -6,6 +6,7 @@ local CATALOG = KEYS[12]
 local HASH_ENTRY, SET_ENTRY, LIST_ENTRY, PACKED_ENTRY, ID_VALUE = 64, 117, 19, 21.6, 32
 local KEY_BYTES, TABLE_SLOT = 72, 8
 local TABLE_ENTRY = 2 * TABLE_SLOT -- A hash table has up to two slots for each entry.
+local UNLIMITED, HIGH_WATER = 2 ^ 50, 0.85 -- as in `backend/memory.py` and `trimmer.py`
 local IDS_PER_SHARD = 64 -- as in `catalog/layout.py`
 -- A first failure adds the message to `progress`, `failing`, and `sleeping` or `dead`. It is never refused, so this
 -- much is reserved for every message that has not failed yet.

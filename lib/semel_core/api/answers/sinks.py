@@ -10,13 +10,14 @@ from semel_core.api.answers.base import EXTENSIBLE, Answer
 START_BYTES = 256  # A list shows this much of a payload, which is enough to recognise it.
 _IF_READABLE = "Null if the message is in a newer format."
 _HEADERS = "The other headers of its publish that go out with it, such as content-encoding."
-# The first release sent no `headers`, so readers need a default. The OpenAPI description still promises the field.
+# The first release lacked some fields, so readers need defaults. The OpenAPI description still promises them.
 _ALWAYS_SENT = ConfigDict(json_schema_serialization_defaults_required=True)
 
 StateName = Literal["ready", "in-flight", "sleeping", "behind", "queued", "dead"]
 CauseCode = Literal[
-    "suspended", "stopped", "secret-unusable", "held", "receiver-down", "failing", "max-in-flight", "rate-limited"
-]
+    "suspended", "stopped", "secret-unusable", "held", "receiver-down", "failing", "max-in-flight", "rate-limited",
+    "short-of-room",
+]  # fmt: skip
 
 
 class Cause(Answer):
@@ -25,6 +26,8 @@ class Cause(Answer):
 
 
 class SinkStatus(Answer):
+    model_config = _ALWAYS_SENT
+
     state: Annotated[Literal["Running", "Stopped", "Suspended"], EXTENSIBLE]
     backlog_messages: int = Field(description="Accepted, and neither delivered nor set aside.")
     backlog_bytes: int = Field(description="What counts towards maxBacklogBytes: the backlog and the dead letters.")
@@ -38,6 +41,11 @@ class SinkStatus(Answer):
     held_until: datetime | None = Field(description="While the receiver's Retry-After holds every delivery.")
     receiver_down: bool = Field(description="Only one message at a time is tried, until one is delivered.")
     secret_error: str | None = Field(description="Why the sink's Secrets cannot be used.")
+    stored_bytes: int = Field(default=0, description="All the memory that the sink takes in Redis.")
+    reserved_bytes: int = Field(default=0, description="Kept free for the first failure of each waiting message.")
+    share_bytes: int | None = Field(
+        default=None, description="The most that those two may come to now. Null if Redis has no maxmemory."
+    )
     causes: list[Cause] = Field(description="Why messages are not moving, the one to deal with first leading.")
 
 

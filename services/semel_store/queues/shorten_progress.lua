@@ -1,0 +1,14 @@
+-- Replaces messages' progress with a shorter form of it, unless it has changed since it was read.
+--
+-- KEYS: the queue's
+-- ARGV: how many bytes to free, then for each message its id, its progress as read, and the shorter form
+-- Returns how many bytes it freed.
+
+local before = state.progress_bytes
+for at = 2, #ARGV, 3 do
+  if before - state.progress_bytes >= tonumber(ARGV[1]) then break end
+  if call('HGET', PROGRESS, ARGV[at]) == ARGV[at + 1] then set_progress(ARGV[at], ARGV[at + 2]) end
+end
+local freed = before - state.progress_bytes
+save_counts()
+return freed
