@@ -61,7 +61,9 @@ def test_only_the_answer_and_earlier_attempts_are_given_up(error):
     stored = progress(4096, 20, error)
     whole, brief = decode_progress(stored), without(Detail.EARLIER_ATTEMPTS, stored)
     assert decode_progress(without(Detail.ANSWER, stored)) == replace(whole, response=b"")
-    assert decode_progress(brief) == replace(whole, response=b"", history=[replace(whole.history[-1], error=error[:40])])
+    assert decode_progress(brief) == replace(
+        whole, response=b"", history=[replace(whole.history[-1], error=error[:40])]
+    )
     assert len(brief) <= BRIEF_LENGTH
     assert brief[1:9] == b"\xa6format\x01"
 
