@@ -18,6 +18,7 @@ from semel_operator.reconcile.cluster_cache import ClusterCache
 from semel_operator.reconcile.config_rollout import READ_SECONDS, Fleet
 from semel_operator.reconcile.reconciler import Installation, Reconciler
 from semel_operator.reconcile.status_reporter import SinkStatuses, StatusReporter
+from semel_operator.reconcile.store_usage import StoreUsage
 from semel_operator.reconcile.watch import watch
 
 CHORE_CALLS = 2
@@ -88,6 +89,7 @@ async def run(
             reconciler = Reconciler(
                 installation, cache, partial(Fleet, Kube(TOUCH_CALLS), http, tasks, changed), changed
             )
+            usage = StoreUsage(installation, http, changed)
             for job in (
                 watch(cache.tables),
                 resync(),
@@ -95,7 +97,8 @@ async def run(
                 repeat("config", reconciler.write_config, cache.marked),
                 repeat("tokens", reconciler.write_tokens, reconciler.tokens_due),
                 repeat("sink_pods", reconciler.find_sink_pods, reconciler.sink_pods_due),
-                repeat("status", StatusReporter(reconciler, SinkStatuses(installation, http)).report, changed),
+                repeat("usage", usage.ask),
+                repeat("status", StatusReporter(reconciler, SinkStatuses(installation, http), usage).report, changed),
             ):
                 tasks.create_task(job)
 

@@ -86,3 +86,10 @@ def test_a_sink_that_outgrows_its_shard_is_in_force_throughout_its_move(tmp_path
     assert generation(moving, moving) == generation(moved, moving) == 2
     assert loaded(moved, tmp_path).keys() == before.keys()
     assert "shop_a.static.json" not in shards(moved)[0]
+
+
+def test_no_more_sinks_with_tls_run_than_the_sink_service_has_memory_for():
+    namespaces = [f"team{n}" for n in range(5)]
+    wanted = [one for namespace in namespaces for one in sinks(namespace, 400, **WITH_CA)]
+    plans = plan(wanted, [secret(namespace=namespace) for namespace in namespaces])
+    assert 400 < sum(not one.problem for one in plans.values()) <= 512

@@ -65,9 +65,23 @@ POLICY = CrdKind(
     description="Protects the pods of its namespace that have the label semel.dev/policy with its name: each gets a "
     "gateway that runs a request once for each idempotency key. A policy with no spec has safe defaults.",
     static_note="Static: a change reaches a pod when it is restarted.",
-    conditions="Ready is True when every running gateway has this generation, and no pod or Service goes around it.",
-    status={"gateways": _field("string", "Pods on this generation, out of those running, such as 2/2.")},
-    columns=[READY, _column("Gateways", "string", ".status.gateways"), AGE],
+    conditions="Ready is True when every running gateway has this generation, and no pod or Service goes around it. "
+    "Room is False while the policy gives up stored responses or refuses new keys.",
+    status={
+        "gateways": _field("string", "Pods on this generation, out of those running, such as 2/2."),
+        "bodyReachSeconds": _field(
+            "integer",
+            "About how far back the bodies of successes are still stored. It is absent while all of them are.",
+            format="int64",
+        ),
+    },
+    columns=[
+        READY,
+        _column("Gateways", "string", ".status.gateways"),
+        AGE,
+        _column("Room", "string", '.status.conditions[?(@.type=="Room")].reason', priority=1),
+        _column("Body reach", "integer", ".status.bodyReachSeconds", description="In seconds.", priority=1),
+    ],
 )
 SINK = CrdKind(
     name="HttpSink",

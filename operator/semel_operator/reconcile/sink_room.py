@@ -8,7 +8,7 @@ from collections import Counter, defaultdict
 from typing import NamedTuple
 
 from semel_core.config import render
-from semel_core.config.format import SINK_SHARDS
+from semel_core.config.format import SINK_SHARDS, STATIC_FILE
 from semel_core.config.render import Files
 
 # This is Kubernetes' limit on a ConfigMap or a Secret, less room for the fixed part of a shard's index.
@@ -16,6 +16,7 @@ MAX_OBJECT_BYTES = 2**20 - 2**10
 ALL_BYTES = SINK_SHARDS * MAX_OBJECT_BYTES
 # A sink counts as at least this much. That bounds their number, and with it the memory of the services.
 MIN_SINK_BYTES = 2**11
+MIN_TLS_SINK_BYTES = 2**15  # The trusted certificates of a sink with `tls` take about 1 MiB in the sink service.
 MULTIPLE = 4
 RESERVED_BYTES = ALL_BYTES // 10  # This is kept for small namespaces, however many large ones there are.
 SMALL_BYTES = 32 * MIN_SINK_BYTES  # A namespace is small up to this size.
@@ -26,11 +27,12 @@ class Size(NamedTuple):
 
     plain: int = 0
     secret: int = 0
+    has_tls: bool = False
 
     @property
     def weight(self) -> int:
         """What counts towards a namespace's share. The fuller of its two objects is what fills a shard."""
-        return max(*self, MIN_SINK_BYTES)
+        return max(self.plain, self.secret, MIN_TLS_SINK_BYTES if self.has_tls else MIN_SINK_BYTES)
 
 
 def size_of(key: str, files: Files) -> Size:
@@ -41,7 +43,7 @@ def size_of(key: str, files: Files) -> Size:
             secret += size
         else:
             plain += size
-    return Size(plain, secret)
+    return Size(plain, secret, has_tls='"tls":{' in files.get(render.sink_file(key, STATIC_FILE), ""))
 
 
 class Room:
@@ -79,7 +81,7 @@ class Room:
         return growth <= 0 or self._by_namespace[_namespace(key)] + growth <= share
 
     def explain_refusal(self, key: str, size: Size) -> str:
-        needs = f"This sink's config, with its Secret values, needs {_kib(size.weight)}"
+        needs = f"This sink's config, with its Secret values, counts as {_kib(size.weight)}"
         smaller = "Shorten its spec or the Secret values that it uses"
         if size.weight > MAX_OBJECT_BYTES:
             return f"{needs}, and one sink may have {_kib(MAX_OBJECT_BYTES)}. {smaller}."
@@ -88,7 +90,8 @@ class Room:
         return (
             f"{needs}, and namespace {_namespace(key)} has used up its share of the {SINK_SHARDS} MiB that all sinks "
             "have. Delete sinks that are not needed, here or in another namespace, or shorten the specs and Secret "
-            f"values of those over {_kib(MIN_SINK_BYTES)}."
+            f"values of large ones. A sink counts as {_kib(MIN_SINK_BYTES)} at least, "
+            f"or {_kib(MIN_TLS_SINK_BYTES)} with tls."
         )
 
     def _count(self, key: str, shard: int, size: Size, sign: int) -> None:

@@ -38,6 +38,9 @@ class ResourceState(NamedTuple):
     conditions: list[Condition]  # Ready comes first.
     fields: Json
 
+    def joined(self, other: "ResourceState") -> "ResourceState":
+        return ResourceState(self.conditions + other.conditions, self.fields | other.fields)
+
 
 def judge_policy(
     plan: Plan,
@@ -84,7 +87,7 @@ def next_status(previous: Json, state: ResourceState, generation: int, now: str)
     """Return the status to write, which equals `previous` if nothing changed. A None removes its field."""
     conditions = []
     for condition in state.conditions:
-        before = _find(previous, condition.type)
+        before = find_condition(previous, condition.type)
         since = before.get("lastTransitionTime", now) if before.get("status") == condition.status else now
         shown = condition._replace(message=condition.message[:MAX_MESSAGE_CHARACTERS])
         conditions.append(shown._asdict() | {"observedGeneration": generation, "lastTransitionTime": since})
@@ -95,7 +98,7 @@ def next_status(previous: Json, state: ResourceState, generation: int, now: str)
 def transitions(previous: Json, status: Json) -> Iterator[tuple[str, Json]]:
     """Yield an Event's type and condition for each problem that has begun or ended. Transient states get none."""
     for condition in status["conditions"]:
-        before = _find(previous, condition["type"])
+        before = find_condition(previous, condition["type"])
         if before.get("reason") == condition["reason"]:
             continue
         if _is_trouble(condition):
@@ -108,7 +111,7 @@ def _is_trouble(condition: Json) -> bool:
     return condition.get("status") == "False" and condition["reason"] != PROPAGATING
 
 
-def _find(status: Json, kind: str) -> Json:
+def find_condition(status: Json, kind: str) -> Json:
     return next((condition for condition in status.get("conditions", ()) if condition["type"] == kind), {})
 
 

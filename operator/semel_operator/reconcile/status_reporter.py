@@ -17,6 +17,7 @@ from semel_operator.kube import Kube, KubeError
 from semel_operator.objects import Json, Resource
 from semel_operator.reconcile import status
 from semel_operator.reconcile.reconciler import Installation, Reconciler
+from semel_operator.reconcile.store_usage import StoreUsage
 
 STATUS_CALLS = 4
 # Config usually arrives within a second, and a new pod answers within a few. Reporting Propagating for so short a time
@@ -55,7 +56,8 @@ class SinkStatuses:
 
 
 class StatusReporter:
-    def __init__(self, reconciler: Reconciler, queues: SinkStatuses) -> None:
+    def __init__(self, reconciler: Reconciler, queues: SinkStatuses, usage: StoreUsage) -> None:
+        self._usage = usage
         self._reconciler = reconciler
         self._queues = queues
         self._kube = Kube(STATUS_CALLS)
@@ -73,7 +75,8 @@ class StatusReporter:
         due, wake_at = [], ask_at if ask_at > clock else clock + QUEUES_SECONDS
         for resource, state in judged:
             previous = self._written.setdefault(resource.uid, resource.status)
-            new = status.next_status(previous, state, resource.generation, now)
+            whole = state.joined(self._usage.judge(resource, previous)) if resource.kind == objects.POLICY else state
+            new = status.next_status(previous, whole, resource.generation, now)
             not_before = self._not_before(resource.uid, state, clock)
             if new != previous and not_before <= clock:
                 due.append((resource, new))

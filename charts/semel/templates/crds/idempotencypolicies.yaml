@@ -33,6 +33,15 @@ spec:
     - name: Age
       type: date
       jsonPath: .metadata.creationTimestamp
+    - name: Room
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Room")].reason
+      priority: 1
+    - name: Body reach
+      type: integer
+      jsonPath: .status.bodyReachSeconds
+      description: In seconds.
+      priority: 1
     schema:
       openAPIV3Schema:
         description: 'Protects the pods of its namespace that have the label semel.dev/policy with its name: each gets a gateway
@@ -339,7 +348,7 @@ spec:
                 format: int64
               conditions:
                 description: Ready is True when every running gateway has this generation, and no pod or Service goes around
-                  it.
+                  it. Room is False while the policy gives up stored responses or refuses new keys.
                 type: array
                 items:
                   type: object
@@ -377,3 +386,7 @@ spec:
               gateways:
                 description: Pods on this generation, out of those running, such as 2/2.
                 type: string
+              bodyReachSeconds:
+                description: About how far back the bodies of successes are still stored. It is absent while all of them are.
+                type: integer
+                format: int64
