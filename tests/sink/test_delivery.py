@@ -178,6 +178,9 @@ def test_acknowledgement_is_a_contiguous_prefix(new_sink, receiver):
         "heldUntil": None,
         "receiverDown": False,
         "secretError": None,
+        "storedBytes": pytest.approx(0, abs=1000),  # An empty catalog may have been made by now.
+        "reservedBytes": 0,
+        "shareBytes": None,
         "causes": [],
     }
 

@@ -9,6 +9,7 @@ from typing import Any
 import msgspec
 
 from semel_core.runtime.memory import MemoryBudget
+from semel_core.store.queues import SINKS_PER_STEP
 from semel_store.backend.backend import Argument, Backend, BackendError, Script
 from semel_store.catalog.bloom_filters import Filters
 from semel_store.catalog.layout import FORMAT, Layout, advance, emptied, first_layout
@@ -69,9 +70,10 @@ class Catalogs:
     async def build_filters(self) -> None:
         """Bring the filters up to date, for the sinks that have published through this replica."""
         sinks = list(self._layouts)
-        stored = await asyncio.gather(
-            *(self._backend.command("HGET", sink_key(sink, "catalog"), "layout") for sink in sinks)
-        )
+        stored: list[bytes | None] = []
+        for start in range(0, len(sinks), SINKS_PER_STEP):
+            keys = [sink_key(sink, "catalog") for sink in sinks[start : start + SINKS_PER_STEP]]
+            stored += await asyncio.gather(*(self._backend.command("HGET", key, "layout") for key in keys))
         layouts = {}
         for sink, text in zip(sinks, stored, strict=True):
             if text is None:
