@@ -37,15 +37,59 @@ tests:
 
   - name: two stores see one Redis
     input_series:
-      - {series: 'semel_store_redis_memory_ratio{instance="a"}', values: 0.4x9 0.65x10}
-      - {series: 'semel_store_redis_memory_ratio{instance="b"}', values: 0.4x9 0.65x10}
+      - {series: 'semel_store_redis_memory_ratio{instance="a"}', values: 0.75x9 0.85x10}
+      - {series: 'semel_store_redis_memory_ratio{instance="b"}', values: 0.75x9 0.85x10}
     alert_rule_test:
       - {alertname: SemelRedisFilling, eval_time: 9m}
       - alertname: SemelRedisFilling
         eval_time: 16m
         exp_alerts:
           - exp_labels: {severity: warning}
-            exp_annotations: {summary: "Redis is 65% full. Publishes are refused at 70%, and new keys at 90%."}
+            exp_annotations: {summary: "Redis is 85% full. Only small resources have room, and at 90% none has."}
+
+  - name: a full share alerts once for each resource, even if keys expire now and then
+    input_series:
+      - {series: 'semel_store_policy_refusing_keys{namespace="shop", policy="pay", instance="a"}', values: 0 1 0x7 1 1 0 1 1 0 1 1 1}
+      - {series: 'semel_store_policy_refusing_keys{namespace="shop", policy="pay", instance="b"}', values: 0x9 1x10}
+      - {series: 'semel_store_policy_refusing_keys{namespace="shop", policy="calm"}', values: 0x20}
+      - {series: 'semel_store_policy_refusing_keys{namespace="shop", policy="edge"}', values: 0x9 1 1 0 1 1 0 1 1 1}
+      - {series: 'semel_sink_publishes_refused_total{namespace="shop", sink="orders", code="store-full"}', values: 0x9 5+5x10}
+      - {series: 'semel_sink_publishes_refused_total{namespace="shop", sink="other", code="batch-invalid"}', values: 0+5x20}
+    alert_rule_test:
+      - {alertname: SemelShareFull, eval_time: 4m}
+      - {alertname: SemelShareFull, eval_time: 9m}
+      - {alertname: SemelPublishesRefused, eval_time: 16m}
+      - alertname: SemelShareFull
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: {severity: critical, namespace: shop, policy: pay}
+            exp_annotations: {summary: "shop/pay has filled its share of Redis, and refuses new work."}
+          - exp_labels: {severity: critical, namespace: shop, policy: edge}
+            exp_annotations: {summary: "shop/edge has filled its share of Redis, and refuses new work."}
+          - exp_labels: {severity: critical, namespace: shop, sink: orders}
+            exp_annotations: {summary: "shop/orders has filled its share of Redis, and refuses new work."}
+
+  - name: a resource alerts for as long as it is short of room
+    input_series:
+      - {series: 'semel_store_policy_short_of_room{namespace="shop", policy="pay", instance="a"}', values: 0x4 1x10 0x5}
+      - {series: 'semel_store_policy_short_of_room{namespace="shop", policy="pay", instance="b"}', values: 0x4 1x10 0x5}
+      - {series: 'semel_sink_share_used_ratio{namespace="shop", sink="orders", instance="a"}', values: 0.5x4 0.9x10 0x5}
+      - {series: 'semel_sink_share_used_ratio{namespace="shop", sink="orders", instance="b"}', values: 0.5x4 0.9x10 0x5}
+    alert_rule_test:
+      - {alertname: SemelPolicyShortOfRoom, eval_time: 8m}
+      - {alertname: SemelSinkShortOfRoom, eval_time: 8m}
+      - alertname: SemelPolicyShortOfRoom
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: shop, policy: pay}
+            exp_annotations: {summary: "The policy shop/pay gives up stored responses, so late retries get 410."}
+      - alertname: SemelSinkShortOfRoom
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: shop, sink: orders}
+            exp_annotations: {summary: The sink shop/orders has taken 90% of its share of Redis.}
+      - {alertname: SemelPolicyShortOfRoom, eval_time: 17m}
+      - {alertname: SemelSinkShortOfRoom, eval_time: 17m}
 
   - name: one burst of refusals passes, and clients' own mistakes never count
     input_series:

@@ -1,15 +1,18 @@
 """All five components as processes, after a bit of everything has happened to them."""
 
-from contextlib import ExitStack, contextmanager
+import asyncio
+from contextlib import ExitStack, closing, contextmanager
 from types import SimpleNamespace
 
 import httpx
 from prometheus_client.parser import text_string_to_metric_families
 
+from semel_core.store.client import StoreClient
 from tests.operator.api_server import ApiServer
 from tests.operator.test_running import operator
 from tests.operator.test_webhook import OPTIONS, admit, issue
 from tests.sink.service import QUICK, Service, Sink
+from tests.store.flood import Flood
 from tests.support.processes import free_port, listening, redis_server, semel_service, wait_until
 from tests.support.receiver import Receiver
 from tests.support.resources import write_policy
@@ -25,6 +28,11 @@ def samples(admin_url):
 def value(admin_url, name, **labels):
     found = (one.value for one in samples(admin_url) if one.name == name and labels.items() <= one.labels.items())
     return next(found, None)
+
+
+async def crowd_a_policy(store):
+    with closing(StoreClient(store.url, lambda: None)) as client:
+        await Flood(client, "default/crowded", limit=2**20).send(90, 10_000, at_once=1)
 
 
 @contextmanager
@@ -44,6 +52,8 @@ def troubled_system(folder):
         )
         _http.post(gateway.url, headers={"Idempotency-Key": "first"})
 
+        asyncio.run(crowd_a_policy(store))
+
         sinks = start(Service(folder, store.url))
         retry = QUICK | {"maxAttemptCount": 1, "onExhausted": "Stop"}
         stopped = Sink(sinks, "stopped").save(url=start(Receiver(500)).url, retry=retry)
@@ -60,4 +70,5 @@ def troubled_system(folder):
         wait_until(lambda: listening(operator_port) and value(admin["operator"], "semel_operator_resources"))
         wait_until(lambda: value(admin["operator"], "semel_operator_failures_total"))
         wait_until(lambda: value(admin["sink"], "semel_sink_stopped", sink="stopped"))
+        wait_until(lambda: value(admin["store"], "semel_store_policy_replay_seconds"))
         yield SimpleNamespace(admin=admin, redis=redis, app=app, policy=policy, gateway=gateway, sinks=sinks)

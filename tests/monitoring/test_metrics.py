@@ -62,7 +62,7 @@ def test_legends_and_summaries_name_only_labels_that_their_query_keeps():
 
 
 def test_no_query_adds_up_what_every_replica_reports():
-    shared = r"semel_(?:sink_(?:lag|backlog|max|dead|stopped|suspended|broken)|store_redis)"
+    shared = r"semel_(?:sink_(?:lag|backlog|max|dead|stopped|suspended|broken|share)|store_redis|store_policy)"
     for query in [*dashboard_queries(), *(rule["expr"] for rule in RULES.values())]:
         assert not re.search(rf"\b(?:sum|count)(?: by \([^)]*\) )?\(\s*{shared}", query)
 
@@ -90,6 +90,20 @@ def test_the_store_shows_how_full_redis_is_and_whether_it_answers(system):
     wait_until(lambda: value(store, "semel_store_redis_up") == 0)
     system.redis.start()
     wait_until(lambda: value(store, "semel_store_redis_up") == 1)
+
+
+def test_a_policy_shows_its_share_and_how_far_back_its_bodies_reach(system):
+    def shown(name, policy="crowded"):
+        return value(system.admin["store"], f"semel_store_policy_{name}", policy=policy)
+
+    wait_until(lambda: shown("short_of_room"))
+    assert 0.6 * 2**20 < shown("bytes") <= shown("share_bytes") == 2**20
+    assert 0 < shown("replay_seconds") < 600
+    assert (shown("refusing_keys"), shown("short_of_room", "payments"), shown("replay_seconds", "payments")) == (
+        0,
+        0,
+        None,
+    )
 
 
 def test_a_sink_shows_its_suspension_and_refusals_until_it_is_deleted(system):

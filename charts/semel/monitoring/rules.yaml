@@ -27,12 +27,39 @@ groups:
           runbook: docs/on-call/alerts.md#semelredisunreachable
 
       - alert: SemelRedisFilling
-        expr: max(semel_store_redis_memory_ratio) > 0.6
+        expr: max(semel_store_redis_memory_ratio) > 0.8
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: "Redis is {{ $value | humanizePercentage }} full. Publishes are refused at 70%, and new keys at 90%."
+          summary: "Redis is {{ $value | humanizePercentage }} full. Only small resources have room, and at 90% none has."
           runbook: docs/on-call/alerts.md#semelredisfilling
+
+      - alert: SemelShareFull
+        # A policy at its share takes a few keys whenever some expire, so a moment of room does not end this.
+        expr: |
+          max by (namespace, policy) (max_over_time(semel_store_policy_refusing_keys[2m])) == 1
+          or sum by (namespace, sink) (rate(semel_sink_publishes_refused_total{code="store-full"}[2m])) > 0
+        for: 3m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.namespace }}/{{ $labels.policy }}{{ $labels.sink }} has filled its share of Redis, and refuses new work."
+          runbook: docs/on-call/alerts.md#semelsharefull
+
+      - alert: SemelPolicyShortOfRoom
+        expr: max by (namespace, policy) (semel_store_policy_short_of_room) == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "The policy {{ $labels.namespace }}/{{ $labels.policy }} gives up stored responses, so late retries get 410."
+          runbook: docs/on-call/alerts.md#semelpolicyshortofroom
+
+      - alert: SemelSinkShortOfRoom
+        expr: max by (namespace, sink) (semel_sink_share_used_ratio) > 0.8
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "The sink {{ $labels.namespace }}/{{ $labels.sink }} has taken {{ $value | humanizePercentage }} of its share of Redis."
+          runbook: docs/on-call/alerts.md#semelsinkshortofroom
 
       - alert: SemelGatewayCannotRecord
         expr: |
@@ -85,7 +112,7 @@ groups:
       - alert: SemelPublishesRefused
         expr: |
           sum by (namespace, sink, code) (
-            rate(semel_sink_publishes_refused_total{code=~"backlog-full|store-full|store-unavailable"}[2m])
+            rate(semel_sink_publishes_refused_total{code=~"backlog-full|store-unavailable"}[2m])
           ) > 0
         for: 3m
         labels: {severity: critical}
