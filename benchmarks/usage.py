@@ -30,20 +30,26 @@ async def load(store_url, sinks, keys):
         await Flood(client, POLICY).send(keys, 100, 404, at_once=1000)
 
 
+def cpu_seconds(raw):
+    used = raw.info("cpu")
+    return used["used_cpu_sys"] + used["used_cpu_user"]
+
+
 def timed(store_url, raw, *arguments):
     raw.slowlog_reset()
-    started = time.monotonic()
+    started, cpu_before = time.monotonic(), cpu_seconds(raw)
     command = [sys.executable, "-m", "semel", *arguments, "--store-url", store_url]
     printed = subprocess.run(command, check=True, capture_output=True, text=True).stdout
     slowest = max((entry["duration"] for entry in raw.slowlog_get(128)), default=0) / 1000
-    print(f"semel {' '.join(arguments)}: {time.monotonic() - started:.1f} s, slowest Redis command {slowest:.0f} ms")
+    took, cpu = time.monotonic() - started, cpu_seconds(raw) - cpu_before
+    print(f"semel {' '.join(arguments)}: {took:.1f} s; Redis: {cpu:.2f} s of CPU, slowest command {slowest:.0f} ms")
     print(f"  {printed.splitlines()[0]}", flush=True)
 
 
 def main(sinks=5000, keys=500_000):
     with (
         tempfile.TemporaryDirectory() as folder,
-        redis_server(Path(folder), "--slowlog-log-slower-than", "5000") as redis,
+        redis_server(Path(folder), "--slowlog-log-slower-than", "1000") as redis,
         Redis.from_url(redis.url) as raw,
         semel_service(Path(folder), "store", "--redis", redis.url) as store,
     ):

@@ -240,7 +240,7 @@ def test_a_stored_failure_is_released_and_a_success_is_not(shop, name):
     assert problem(shop.post("free", key=name, handle=shop.records(name)[0]["handle"])) == (409, "outcome-known")
 
 
-def test_forget_counts_and_asks_and_is_the_admins_alone(shop, name):
+def test_forget_counts_and_asks_and_is_the_admins_alone(shop, name, monkeypatch):
     shop.app.script(418, 201)
     assert shop.charge(name).status_code == 418
     chosen = ("forget", POLICY, "--status", "418")
@@ -252,6 +252,10 @@ def test_forget_counts_and_asks_and_is_the_admins_alone(shop, name):
     assert "There are no keys" in shop.keys(*chosen, "--older-than", "1h").text
     assert shop.charge(name).status_code == 418
     assert json.loads(shop.keys(*chosen, "--yes", "-o", "json").text) == {"policy": POLICY, "found": 1, "forgotten": 1}
+    shop.app.script(418, 201)
+    assert shop.charge(name).status_code == 418
+    monkeypatch.setattr("semel_cli.admin.keys.confirm", lambda *_, **__: None)  # as if the user had agreed
+    assert "Forgot 1 key" in shop.keys(*chosen).text
     assert shop.charge(name).status_code == 201
 
 

@@ -102,19 +102,23 @@ class Keys:
         self._settle("resolve", key, handle, key_output.RESOLVED, status=status, **fields)
 
     def forget(self, selection: Selection, *, dry_run: bool, yes: bool) -> None:
-        found, as_of = self._sweep(selection, None, dry_run=True)
-        chosen, forgotten = selection.describe(found, self._policy), 0
-        if not found:
-            text = f"There are {chosen}. Nothing was changed."
-        elif dry_run:
-            text = f"This would forget {chosen}. Nothing was changed."
-        else:
+        as_of, found, forgotten = None, None, 0
+        if dry_run or not yes:
+            found, as_of = self._sweep(selection, as_of, dry_run=True)
+            chosen = selection.describe(found, self._policy)
+            if dry_run or not found:
+                text = f"{'This would forget' if found else 'There are'} {chosen}. Nothing was changed."
+                show(self._output, {"policy": self._policy, "found": found, "forgotten": 0}, text)
+                return
             confirm(f"Forget {chosen}? {selection.risk}", yes=yes)
-            # A failover or a moving slot can make a scan miss keys, so one that falls short is repeated.
-            while forgotten < found and (more := self._sweep(selection, as_of, dry_run=False)[0]):
-                forgotten += more
-            text = f"Forgot {selection.describe(forgotten, self._policy)}.\n{selection.risk}"
-        show(self._output, {"policy": self._policy, "found": found, "forgotten": forgotten}, text)
+        # A failover or a moving slot can make a scan miss keys, so it is repeated until none can be left.
+        while found is None or forgotten < found:
+            more, as_of = self._sweep(selection, as_of, dry_run=False)
+            if not more:
+                break
+            forgotten += more
+        text = f"Forgot {selection.describe(forgotten, self._policy)}." + f"\n{selection.risk}" * bool(forgotten)
+        show(self._output, {"policy": self._policy, "found": found or forgotten, "forgotten": forgotten}, text)
 
     def _sweep(self, selection: Selection, as_of: datetime | None, *, dry_run: bool) -> tuple[int, datetime]:
         """Go over the whole policy once. Returns the number of records, and the time that their ages count from."""
