@@ -32,7 +32,7 @@ local dead = call('EXISTS', DEAD) == 1 and call_with('ZMSCORE', DEAD, all_ids) o
 local usage, spare = {reserved = 0, taken = 0, share = UNLIMITED}, UNLIMITED
 if threshold < UNLIMITED then
   usage = measure(threshold)
-  -- Details give way to new messages. The trimmer removes them in a moment, which only a critical Redis cannot wait for.
+  -- Details give way to new messages. The trimmer removes them soon, which only a critical Redis cannot wait for.
   spare = usage.share - usage.taken + (is_critical and 0 or state.detail_bytes)
 end
 

@@ -2,8 +2,8 @@
 --
 -- KEYS: the queue's, then the catalog's state
 -- ARGV: the settings as JSON, the terms as a packed map, its token, the delivered leases, the leases to renew,
---       then for each undelivered message its lease, fate, due time, epoch, whether it was unreadable, and its progress:
---       whole, without the answer, and without earlier attempts too. A form that is no shorter is empty.
+--       then for each undelivered message its lease, fate, due time, epoch, whether it was unreadable, and its
+--       progress: whole, without the answer, and without earlier attempts too. A form that is no shorter is empty.
 -- Returns {clock, leases, stored messages, where their envelopes start (packed), progress, lost leases, wake_in,
 -- failing, retime, the last sequence, how many were ready, the size of a message that did not fit}. Lua hashes every
 -- byte of a new string, so the caller cuts the envelopes out.
