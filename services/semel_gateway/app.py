@@ -7,6 +7,7 @@ from semel_core.http import Pool
 from semel_core.server import shed_if_overloaded
 from semel_gateway import refusals
 from semel_gateway.cors import ErrorHeaders
+from semel_gateway.memory import Transfers
 from semel_gateway.messages import Request
 from semel_gateway.metrics import Metrics
 from semel_gateway.passthrough import pass_through
@@ -15,10 +16,13 @@ from semel_gateway.rules import Rules, parse_key
 
 
 class Gateway:
-    def __init__(self, config: PolicyConfig, upstream: Pool, protector: Protector, metrics: Metrics) -> None:
+    def __init__(
+        self, config: PolicyConfig, upstream: Pool, transfers: Transfers, protector: Protector, metrics: Metrics
+    ) -> None:
         self._key_header = config.static.idempotency_header
         self._key_field = self._key_header.lower().encode()
         self._upstream = upstream
+        self._transfers = transfers
         self._default_host = upstream.origin.authority
         self._protector = protector
         self._metrics = metrics
@@ -45,7 +49,7 @@ class Gateway:
             elif mode == "Required":
                 raise refusals.key_missing(self._key_header)
             else:
-                await pass_through(self._upstream, scope["cycle"], request)
+                await pass_through(self._upstream, self._transfers, scope["cycle"], request)
                 self._metrics.requests["passed"] += 1
         except Problem as problem:
             self._metrics.requests[problem.code] += 1

@@ -11,9 +11,11 @@ import msgspec
 import structlog
 
 from semel_core.config.policy_settings import DynamicSettings
+from semel_core.runtime.memory import MemoryBudget
 from semel_core.store import records
 from semel_core.store.client import StoreClient, StoreUnavailable
 from semel_core.store.records import Outcome, Verdict
+from semel_gateway.memory import RESPONSE_COPIES
 from semel_gateway.messages import REDRIVE, Request, parse_redrive
 from semel_gateway.metrics import Metrics
 from semel_gateway.replays import destination
@@ -26,10 +28,6 @@ RENEWAL_SECONDS = 2 * MARGIN_SECONDS
 TICK_SECONDS = 0.25  # Renewals and resends happen this often, so that several tries fit in the margin.
 MAX_NOTE_PATH_BYTES = 2048  # the store takes a note of 4 KiB
 
-# Endings that wait for the store share one budget. As it fills, the least valuable ones are dropped first.
-UNCONFIRMED_BUDGET_BYTES = 8 * 2**20  # This much is for the endings of claims that most likely never landed.
-RESPONSE_BUDGET_BYTES = 24 * 2**20  # Beyond this only statuses are kept, so that retries get a 410.
-TOTAL_BUDGET_BYTES = 32 * 2**20
 ENDING_OVERHEAD_BYTES = 1024  # The Python objects around each ending take about this much.
 MAX_RESENDS = 256  # Endings are resent this many at a time, so that new claims do not queue behind them all.
 
@@ -91,8 +89,9 @@ class _Unstored(NamedTuple):
 
 
 class Claims:
-    def __init__(self, store: StoreClient, metrics: Metrics) -> None:
+    def __init__(self, store: StoreClient, budget: MemoryBudget, metrics: Metrics) -> None:
         self._store = store
+        self._budget = budget
         self._metrics = metrics
         self._held: set[ClaimAttempt] = set()
         self._unstored: deque[_Unstored] = deque()
@@ -128,15 +127,31 @@ class Claims:
         return False
 
     def end_later(self, claim: ClaimAttempt, ending: Ending) -> None:
-        size = ENDING_OVERHEAD_BYTES + _payload_bytes(ending)
-        if type(ending) is records.Complete and self._unstored_bytes + size > RESPONSE_BUDGET_BYTES:
-            ending.response, size = b"", ENDING_OVERHEAD_BYTES
-        if self._unstored_bytes + size > (TOTAL_BUDGET_BYTES if claim.confirmed else UNCONFIRMED_BUDGET_BYTES):
+        if type(ending) is records.Complete and not self._has_room(claim, ending):
+            ending.response = b""  # The status is kept, so that retries get a 410.
+        if not self._has_room(claim, ending):
             self._forget(claim, ending, stored=False)
             return
+        size = ENDING_OVERHEAD_BYTES + _payload_bytes(ending)
         useless_at = time.monotonic() + (claim.operation.run_ms + claim.operation.retention_ms) / 1000
         self._unstored.append(_Unstored(claim, ending, size, useless_at))
         self._unstored_bytes += size
+        self._budget.take(_memory_cost(ending))
+
+    def _has_room(self, claim: ClaimAttempt, ending: Ending) -> bool:
+        """As memory fills, the least valuable go first: claims that most likely never landed, then responses.
+
+        Other work cannot take all the room, because some of the reserve is always open to confirmed claims.
+        """
+        budget, cost = self._budget, _memory_cost(ending)
+        if not claim.confirmed:
+            return budget.free_bytes - cost >= budget.total_bytes // 2 or self._is_little_waiting(cost, 32)
+        if _payload_bytes(ending):
+            return budget.free_bytes - cost >= budget.reserved_bytes or self._is_little_waiting(cost, 16)
+        return budget.free_bytes - cost >= budget.reserved_bytes // 2 or self._is_little_waiting(cost, 4)
+
+    def _is_little_waiting(self, cost: int, parts_of_reserve: int) -> bool:
+        return self._unstored_bytes + cost <= self._budget.reserved_bytes // parts_of_reserve
 
     async def keep_renewing(self) -> None:
         while True:
@@ -177,6 +192,7 @@ class Claims:
                 self._unstored.append(entry)
             else:
                 self._unstored_bytes -= entry.size
+                self._budget.give_back(_memory_cost(entry.ending))
                 self._forget(entry.claim, entry.ending, stored=isinstance(result, records.Held) and result.held)
         return not any(isinstance(result, BaseException) for result in results)
 
@@ -185,6 +201,10 @@ class Claims:
         if not stored and claim.confirmed and type(ending) is records.Complete:
             self._metrics.answers_lost.inc()
             log.error("answer_lost", key=ending.key.hex(), status=ending.status)
+
+
+def _memory_cost(ending: Ending) -> int:
+    return ENDING_OVERHEAD_BYTES + RESPONSE_COPIES * _payload_bytes(ending)
 
 
 def _payload_bytes(ending: Ending) -> int:

@@ -10,8 +10,9 @@ from semel_core.config import PolicyFolder
 from semel_core.http import Pool, split_url
 from semel_core.runtime.reloading_value import ReloadingValue
 from semel_core.runtime.tasks import run_with_background
-from semel_core.server import Listen, serve
+from semel_core.server import BodyBudget, Listen, serve
 from semel_core.store.client import StoreClient
+from semel_gateway import memory
 from semel_gateway.app import Gateway
 from semel_gateway.claims import Claims
 from semel_gateway.metrics import Metrics
@@ -43,16 +44,20 @@ async def run(
     upstream = _upstream_pool(upstream_url, upstream_host)
     metrics = Metrics(config)
     metrics.config_rejected.set_function(lambda: folder.error is not None)
-    claims = Claims(store, metrics)
+    memory.return_large_blocks_when_freed()
+    budget = BodyBudget(memory.BUDGET_BYTES, memory.RESERVED_BYTES)
+    transfers = memory.Transfers(budget)
+    claims = Claims(store, budget, metrics)
     verifier = None
     if config.static.scope.jwt:
         from semel_gateway.jwks import TokenVerifier
 
         verifier = TokenVerifier(config.static.scope.jwt)
-    gateway = Gateway(config, upstream, Protector(config, upstream, claims, verifier, metrics, stop), metrics)
+    protector = Protector(config, upstream, claims, verifier, budget, transfers, metrics, stop)
+    gateway = Gateway(config, upstream, transfers, protector, metrics)
 
     async def serve_then_store() -> None:
-        await serve(gateway, listen, stop=stop, config=folder.describe)
+        await serve(gateway, listen, stop=stop, config=folder.describe, capacity=memory.CAPACITY, budget=budget)
         await claims.drain(STOP_STORING_SECONDS)
 
     chores = [folder.follow(gateway.apply), claims.keep_renewing(), claims.keep_storing()]

@@ -1,6 +1,7 @@
 """A request with a key: claim it, forward it, store the answer, and only then give the answer."""
 
 import asyncio
+import os
 import time
 from collections.abc import AsyncIterator
 from concurrent.futures import ThreadPoolExecutor
@@ -21,12 +22,13 @@ from semel_gateway.claims import ClaimAttempt, Claims
 from semel_gateway.cors import expose_replayed
 from semel_gateway.fingerprint import Fingerprinter
 from semel_gateway.identity import Caller, Callers
+from semel_gateway.memory import RESPONSE_COPIES, Transfers
 from semel_gateway.messages import Request, end_to_end
 from semel_gateway.metrics import Metrics
 from semel_gateway.passthrough import stream_body
-from semel_gateway.replays import NOT_STORED, frees_key, redirected_from, replay_headers
-from semel_gateway.response_budget import PIECE_BYTES, AppResponse, ResponseBudget
-from semel_gateway.sealing import Seal
+from semel_gateway.replays import frees_key, redirected_from, replay_headers
+from semel_gateway.responses import PIECE_BYTES, AppResponse, Responses
+from semel_gateway.sealing import NONCE_BYTES, Seal, opened_size
 from semel_gateway.streams import Relay, is_stream
 
 if TYPE_CHECKING:
@@ -34,8 +36,7 @@ if TYPE_CHECKING:
 
 log = structlog.get_logger()
 
-BODY_BUDGET_BYTES = 32 * 2**20  # All protected requests share this. It grows to fit one of maxRequestBytes.
-LARGE_BODY_BYTES = 64 * 2**10  # a larger one is hashed off the event loop, and forwarded in pieces
+LARGE_BODY_BYTES = 64 * 2**10  # a larger one is hashed, sealed or opened off the event loop, and sent in pieces
 FIRST_POLL_SECONDS = 0.01  # a waiting duplicate asks again after this long, then twice as long each time
 LONGEST_POLL_SECONDS = 0.25
 
@@ -47,6 +48,8 @@ class Protector:
         upstream: Pool,
         claims: Claims,
         tokens: "TokenVerifier | None",
+        budget: BodyBudget,
+        transfers: Transfers,
         metrics: Metrics,
         stop: asyncio.Event,
     ) -> None:
@@ -58,29 +61,30 @@ class Protector:
         self._tokens = tokens
         self._metrics = metrics
         self._stop = stop
-        self._bodies = BodyBudget(BODY_BUDGET_BYTES)
-        self._answers = ResponseBudget()
+        self._budget = budget
+        self._transfers = transfers
+        self._responses = Responses(budget)
         # One thread is enough, and parsed JSON takes many times the memory of its text.
-        self._hasher = ThreadPoolExecutor(1)
+        self._thread = ThreadPoolExecutor(1)
 
     async def serve(self, cycle: RequestCycle, request: Request, key: str, policy: DynamicSettings) -> None:
-        self._bodies.grow_to(policy.max_request_bytes)
-        try:
-            async with self._bodies.read(cycle.scope, cycle.receive, policy.max_request_bytes) as body:
-                answer = await self._answer(cycle, request, body, key, policy)
-            del body  # a slow reader must not keep memory that the budget has given to others
-            self._metrics.requests[answer.outcome] += 1
-            rest = answer.rest
-            if len(answer.body) > PIECE_BYTES or cycle.response_started:
-                await self._answers.send_in_pieces(cycle, answer)
-            else:
-                await cycle.respond(answer.status, answer.headers, answer.body, rest is not None)
-            del answer  # The budget is about to give this memory to others too.
-        finally:
-            self._answers.release(cycle)
+        async with self._budget.read(cycle.scope, cycle.receive, policy.max_request_bytes) as body:
+            answer = await self._answer(cycle, request, body, key, policy)
+        del body  # a slow reader must not keep memory that the budget has given to others
+        self._metrics.requests[answer.outcome] += 1
+        rest, size = answer.rest, answer.size
+        if len(answer.body) > PIECE_BYTES or cycle.response_started:
+            cycle.share.give_back((RESPONSE_COPIES - 1) * size)  # Only the body itself is left.
+            await self._responses.send_in_pieces(cycle, answer)
+        else:
+            await cycle.respond(answer.status, answer.headers, answer.body, rest is not None)
+            if rest is not None:
+                cycle.share.give_back((RESPONSE_COPIES - 1) * size)
         if rest is not None:
+            del answer
+            cycle.share.give_back(size)
             with rest:
-                await stream_body(rest, cycle)
+                await stream_body(rest, self._transfers, cycle)
 
     def _seal(self, request: Request, body: bytes, key: str, caller: Caller) -> Seal:
         described = self._fingerprinter.describe(request.method, request.target, request.fields, body)
@@ -93,8 +97,7 @@ class Protector:
         token_claims = await self._tokens.verify(fields.get(b"authorization", b"")) if self._tokens else None
         caller = self._callers.identify(fields, key, token_claims)
         if len(body) > LARGE_BODY_BYTES:
-            loop = asyncio.get_running_loop()
-            seal = await loop.run_in_executor(self._hasher, self._seal, request, body, key, caller)
+            seal = await asyncio.wrap_future(self._thread.submit(self._seal, request, body, key, caller))
         else:
             seal = self._seal(request, body, key, caller)
         claim = ClaimAttempt(self._resource, seal, caller.identified_by, policy, key, request, cycle.scope["raw_path"])
@@ -111,10 +114,18 @@ class Protector:
                 raise refusals.store_unavailable() from error
             log.warning("store_unavailable", error=str(error))
         else:
-            if verdict.outcome is Outcome.REPLAY and (stored := seal.decrypt(verdict.status, verdict.response)):
-                self._answers.admit_replay(cycle, len(stored[1]))
-                headers = expose_replayed(replay_headers(stored[0], time.time()), fields)
-                return AppResponse("replayed", verdict.status, headers, stored[1], True)
+            if verdict.outcome is Outcome.REPLAY:
+                size = opened_size(verdict.response)
+                self._responses.admit_replay(cycle, size)
+                if size > LARGE_BODY_BYTES:
+                    stored = await asyncio.wrap_future(
+                        self._thread.submit(seal.decrypt, verdict.status, verdict.response)
+                    )
+                else:
+                    stored = seal.decrypt(verdict.status, verdict.response)
+                if stored:
+                    headers = expose_replayed(replay_headers(stored[0], time.time()), fields)
+                    return AppResponse("replayed", verdict.status, headers, stored[1], True, size)
             if not claim.confirmed and not (verdict.outcome is Outcome.FULL and may_forward_unrecorded):
                 raise refusals.for_verdict(verdict, caller.headers)
         return await self._execute(claim, seal, request, body, cycle, policy)
@@ -153,6 +164,7 @@ class Protector:
                 deadline=deadline,
                 send_by=claim.send_by,
                 on_interim=cycle.send_interim,
+                share=cycle.share,
             )
             if response.status == 101:
                 response.close()  # The app was offered no other protocol, so reading now fails as an unknown outcome.
@@ -160,7 +172,16 @@ class Protector:
             if not response.complete and is_stream(headers.fields):
                 await cycle.respond(status, headers.original, b"", more=True)
                 relay = Relay(cycle, response)
-            content, whole = await self._answers.read(cycle, response, policy.max_response_bytes, deadline, relay)
+            content, whole = await self._responses.read(cycle, response, policy.max_response_bytes, deadline, relay)
+            self._metrics.observe_upstream(time.monotonic() - started)
+            size, frees = len(content), frees_key(status, headers.fields, policy.release_on_status, request)
+            if frees or not whole or size > policy.max_response_bytes:
+                sealed = b""
+            elif size > LARGE_BODY_BYTES:
+                sealing = self._thread.submit(seal.encrypt, status, headers.original, content, os.urandom(NONCE_BYTES))
+                sealed = await asyncio.wrap_future(sealing)
+            else:
+                sealed = seal.encrypt(status, headers.original, content)
         except NotSent as error:
             await self._claims.end(claim, Release(*claim.address))
             raise refusals.upstream_unavailable() from error
@@ -171,20 +192,17 @@ class Protector:
             # Without an ending, the claim would be renewed for ever.
             self._claims.end_later(claim, Abandon(*claim.address))
             raise
-        self._metrics.observe_upstream(time.monotonic() - started)
 
-        if frees_key(status, headers.fields, policy.release_on_status, request):
+        if frees:
             outcome, stored = "released", False
             await self._claims.end(claim, Release(*claim.address))
         else:
             outcome = "executed" if claim.confirmed else "unrecorded"
-            fits = len(content) <= policy.max_response_bytes
-            sealed = seal.encrypt(status, headers.without(NOT_STORED).original, content) if fits else b""
             source = redirected_from(status, headers.fields, request, claim.operation.destination)
-            stored = await self._claims.end(claim, Complete(*claim.address, status, sealed, source)) and fits
+            stored = await self._claims.end(claim, Complete(*claim.address, status, sealed, source)) and sealed != b""
         if relay:
             content = content[relay.sent_bytes :]
-        return AppResponse(outcome, status, headers.original, content, stored, None if whole else response)
+        return AppResponse(outcome, status, headers.original, content, stored, size, None if whole else response)
 
 
 def _with_length(headers: list[Header], length: int) -> list[Header]:

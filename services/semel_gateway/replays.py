@@ -13,7 +13,7 @@ from semel_gateway.messages import Request
 
 REPLAYED = (b"idempotent-replayed", b"true")
 # A cookie is meant for the one client that was sent it.
-NOT_STORED = frozenset({b"set-cookie", REPLAYED[0]})
+_NOT_STORED = frozenset({b"set-cookie", REPLAYED[0]})
 TARGET_BYTES = 4  # of a destination; the rest stands for the host
 
 # These tell of the moment of the first answer, and a client that believed them later would slow down for nothing.
@@ -43,6 +43,11 @@ def redirected_from(status: int, fields: dict[bytes, bytes], request: Request, i
         return b""
     same_target, _ = _redirect_keeps(request, fields)
     return its_destination if same_target else its_destination[:TARGET_BYTES]
+
+
+def is_replayed(name: bytes) -> bool:
+    """Whether a replay has this header as the app sent it."""
+    return name.lower() not in _NOT_STORED and not _is_dated(name)
 
 
 def replay_headers(stored: list[Header], now: float) -> list[Header]:

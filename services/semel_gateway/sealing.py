@@ -12,10 +12,16 @@ not link one caller's records.
 The sealing key is SHA-256(C[32:] + R[32:]). It comes from halves that never leave the gateway, so the digests
 and the customer's key together do not yield it: that takes the caller's identity and the whole request.
 
-A sealed response is the format byte 1, a random 12-byte nonce, and the AES-256-GCM ciphertext and tag of the
-MessagePack array [[[name, value], ...], body]. The format byte and the status (two bytes, big-endian), which is
-stored in the clear, are the associated data. An answer that an administrator gave is not sealed: see
-`semel_core.store.resolved`.
+A sealed response, in format 2, is:
+
+    the format byte 2
+    the packed response's size before compression (four bytes, big-endian), or 0 if it is not compressed
+    a random 12-byte nonce
+    the AES-256-GCM ciphertext and tag of the packed response, which packing.py describes
+
+What precedes the nonce, and the status (two bytes, big-endian), which is stored in the clear, are the associated data.
+Format 1 is still opened. It has no size, and its plaintext is [[[name, value], ...], body], never compressed.
+An answer that an administrator gave is not sealed: see `semel_core.store.resolved`.
 """
 
 import os
@@ -30,15 +36,16 @@ from semel_core.api.asgi import Header
 from semel_core.store.keys import key_digest
 from semel_core.store.resolved import BODILESS_STATUSES, unpack_resolved
 from semel_gateway.identity import Caller
+from semel_gateway.packing import MAX_PACKED_BYTES, MIN_COMPRESSED_BYTES, compress, decompress, pack, unpack
 
-FORMAT = b"\x01"
+FORMAT = b"\x02"
+UNCOMPRESSED = FORMAT + bytes(4)
+NONCE_OFFSETS = {b"\x01": 1, FORMAT: len(UNCOMPRESSED)}  # by format
 NONCE_BYTES = 12
 TAG_BYTES = 16
-CIPHERTEXT_OFFSET = len(FORMAT) + NONCE_BYTES
 RANDOM_POOL_BYTES = 4096  # drawn in one system call
 
 _encode = msgspec.msgpack.Encoder().encode
-_decode = msgspec.msgpack.Decoder(tuple[list[Header], bytes]).decode
 
 
 def _random_blocks() -> Iterator[bytes]:
@@ -71,19 +78,36 @@ class Seal:
             self.user = kind.ljust(8) + sha256(_encode(("semel.user.1", resource, key, user))).digest()[:8]
         self._cipher = AESGCM(sha256(caller_hash[32:] + request_hash[32:]).digest())
 
-    def encrypt(self, status: int, headers: list[Header], body: bytes) -> bytes:
-        nonce = next(random_bytes)[:NONCE_BYTES]
-        return FORMAT + nonce + self._cipher.encrypt(nonce, _encode((headers, body)), FORMAT + status.to_bytes(2))
+    def encrypt(self, status: int, headers: list[Header], body: bytes, nonce: bytes = b"") -> bytes:
+        """Any thread but the event loop's must bring a random nonce."""
+        nonce = nonce or next(random_bytes)[:NONCE_BYTES]
+        start, packed = UNCOMPRESSED, pack(headers, body)
+        if len(packed) >= MIN_COMPRESSED_BYTES and (frame := compress(packed, headers)):
+            start, packed = FORMAT + len(packed).to_bytes(4), frame
+        return start + nonce + self._cipher.encrypt(nonce, packed, start + status.to_bytes(2))
 
     def decrypt(self, status: int, sealed: bytes) -> tuple[list[Header], bytes] | None:
         """Headers and body; None if `sealed` is empty, damaged, of an unknown format or another request's."""
-        if not sealed.startswith(FORMAT) or len(sealed) < CIPHERTEXT_OFFSET + TAG_BYTES:
+        nonce_at = NONCE_OFFSETS.get(sealed[:1])
+        if nonce_at is None or len(sealed) < nonce_at + NONCE_BYTES + TAG_BYTES:
             return _open_resolved(status, sealed)
-        nonce, ciphertext = sealed[len(FORMAT) : CIPHERTEXT_OFFSET], sealed[CIPHERTEXT_OFFSET:]
+        start, ciphertext_at = sealed[:nonce_at], nonce_at + NONCE_BYTES
         try:
-            return _decode(self._cipher.decrypt(nonce, ciphertext, FORMAT + status.to_bytes(2)))
+            packed: bytes | None = self._cipher.decrypt(
+                sealed[nonce_at:ciphertext_at], sealed[ciphertext_at:], start + status.to_bytes(2)
+            )
         except InvalidTag:
             return None
+        if packed and start != UNCOMPRESSED and nonce_at > 1:
+            packed = decompress(packed, int.from_bytes(start[1:]))
+        return unpack(packed) if packed else None
+
+
+def opened_size(sealed: bytes) -> int:
+    """About how large the response will be, known before it is opened."""
+    if sealed.startswith(UNCOMPRESSED) or not sealed.startswith(FORMAT):
+        return len(sealed)
+    return min(int.from_bytes(sealed[1 : len(UNCOMPRESSED)]), MAX_PACKED_BYTES)
 
 
 def _open_resolved(status: int, stored: bytes) -> tuple[list[Header], bytes] | None:

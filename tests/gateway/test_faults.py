@@ -1,6 +1,7 @@
 """Clients, stores and gateways that leave at the worst moment."""
 
 import asyncio
+import random
 import signal
 import time
 
@@ -9,7 +10,7 @@ from redis import Redis
 
 from semel_core.api.tokens import mint, policy_subject
 from semel_core.store import client as store_client
-from semel_gateway import claims
+from semel_gateway import claims, memory
 from tests.gateway.conftest import Client
 from tests.gateway.parts import http_response, refusal, replayed
 from tests.support.processes import eventually, free_port, listening, redis_server, semel_service
@@ -118,21 +119,23 @@ async def is_refused(client):
     return (await client.charge(str(time.monotonic()))).status_code == 503
 
 
-@pytest.mark.parametrize(("size", "status"), [(100, 201), (5000, 410)])
+@pytest.mark.parametrize(("size", "status"), [(100, 201), (250_000, 410)])
 async def test_an_answer_waits_for_the_store_within_a_budget(gateway, app, link, monkeypatch, size, status):
-    monkeypatch.setattr(claims, "RESPONSE_BUDGET_BYTES", 4000)
-    client, app.answer = await gateway(), http_response(201, b"x" * size)
+    monkeypatch.setattr(memory, "BUDGET_BYTES", 2**21)
+    monkeypatch.setattr(memory, "RESERVED_BYTES", 2**20)
+    body = random.Random(1).randbytes(size)
+    client, app.answer = await gateway(), http_response(201, body)
     first = await start_charge(client, app)
     link.cut = True
     app.gate.set()
-    assert (await first).content == b"x" * size
+    assert (await first).content == body
     link.cut = False
     await client.charge_until(status)
     assert len(app.requests) == 1
 
 
 async def test_what_waits_for_the_store_is_bounded(gateway, link, name, monkeypatch):
-    monkeypatch.setattr(claims, "UNCONFIRMED_BUDGET_BYTES", 3 * claims.ENDING_OVERHEAD_BYTES)
+    monkeypatch.setattr(claims, "ENDING_OVERHEAD_BYTES", memory.BUDGET_BYTES // 7)  # three fit in half of it
     client, link.cut = await gateway(), True
     await asyncio.gather(*map(client.charge, "abcdef"))
     assert await client.metric("semel_gateway_unstored_bytes", policy=name) == 3 * claims.ENDING_OVERHEAD_BYTES

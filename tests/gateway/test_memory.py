@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import random
 import re
 import socket
 from collections import Counter
@@ -17,7 +18,7 @@ from tests.support.usage import peak_resident_mib
 
 MIB = 2**20
 SIDECAR_LIMIT_MIB = 256
-BLOCK = bytes(range(256)) * 4096
+BLOCK = random.Random(1).randbytes(MIB)  # it does not compress
 
 pytestmark = pytest.mark.skipif(not Path("/proc/self/status").exists(), reason="reads Linux's /proc")
 
@@ -115,7 +116,7 @@ async def stall(stack, process, keys):
 
 
 async def test_responses_to_stalled_readers_are_all_stored(process, app):
-    keys = [str(key) for key in range(40)]  # more than the budget holds
+    keys = [str(key) for key in range(160)]  # more than the budget holds
     async with contextlib.AsyncExitStack() as stack:
         assert await stall(stack, process, keys) == {200: len(keys)}
         assert peak_mib(process) < SIDECAR_LIMIT_MIB * 0.75

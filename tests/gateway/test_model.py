@@ -15,9 +15,10 @@ from semel_core.api.problems import Problem
 from semel_core.http import NotSent, OutcomeUnknown
 from semel_core.http.headers import ReceivedHeaders
 from semel_core.resources.policy import PolicyDynamic, PolicyStatic
+from semel_core.server import BodyBudget
 from semel_core.store.client import StoreClient
 from semel_core.store.recovery import FreeKey, GetKey, ResolveKey, Settlement
-from semel_gateway import claims, protect
+from semel_gateway import claims, memory, protect
 from semel_gateway.messages import Request
 from semel_gateway.metrics import Metrics
 from semel_store.recovery import operations as recovery
@@ -147,8 +148,11 @@ class Gateway:
         config = SimpleNamespace(namespace="model", name="model", resource=world.resource, static=static)
         store, metrics = StoreClient("http://store.invalid", lambda: None), Metrics(config)
         store._pool = self.network = Network(world.backend, world.random)
-        self.claims = claims.Claims(store, metrics)
-        self.protector = protect.Protector(config, world, self.claims, None, metrics, asyncio.Event())
+        budget = BodyBudget(memory.BUDGET_BYTES, memory.RESERVED_BYTES)
+        self.claims, transfers = claims.Claims(store, budget, metrics), memory.Transfers(budget)
+        self.protector = protect.Protector(
+            config, world, self.claims, None, budget, transfers, metrics, asyncio.Event()
+        )
         self.tasks = [asyncio.create_task(self.claims.keep_renewing()), asyncio.create_task(self.claims.keep_storing())]
         self.attempts = []
 

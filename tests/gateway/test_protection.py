@@ -6,7 +6,7 @@ import pytest
 from redis import Redis
 
 from semel.errors import SemelError
-from semel_gateway import protect, sealing
+from semel_gateway import sealing
 from tests.gateway.parts import hang_up, http_response, refusal, replayed
 from tests.support.processes import eventually, free_port
 from tests.support.resources import write_policy
@@ -184,9 +184,10 @@ async def test_request_limit(gateway, app):
     assert (await client.charge(None, b"x" * 11)).text == "run 2"
 
 
-async def test_the_memory_budget_fits_a_request_of_the_limit(gateway, monkeypatch):
-    monkeypatch.setattr(protect, "BODY_BUDGET_BYTES", 10)
-    assert (await (await gateway({"maxRequestBytes": 100})).charge(content=b"x" * 100)).status_code == 201
+async def test_the_memory_budget_fits_a_request_of_the_highest_limit(gateway):
+    client = await gateway({"maxRequestBytes": "64Mi"}, upstream_url=f"http://127.0.0.1:{free_port()}")
+    # The app is tried only once the whole body is in memory.
+    assert refusal(await client.charge(content=bytes(64 * 2**20))) == (502, "upstream-unavailable")
 
 
 @pytest.mark.parametrize("size", [1024, 1025, 3_000_000])
@@ -203,7 +204,7 @@ async def test_response_limit(gateway, app, size):
 async def test_a_record_that_cannot_be_opened_is_not_a_miss(gateway, monkeypatch):
     client = await gateway()
     with monkeypatch.context() as patch:
-        patch.setattr(sealing, "FORMAT", b"\x02")
+        patch.setattr(sealing, "UNCOMPRESSED", b"\x03\0\0\0\0")
         await client.charge()
     assert refusal(await client.charge()) == (410, "response-not-stored")
 

@@ -1,5 +1,7 @@
 """Records outlive releases. If a known answer here changes, stored keys would be missed and requests run twice."""
 
+import json
+import random
 from hashlib import sha256, sha512
 
 import pytest
@@ -8,8 +10,10 @@ from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 from semel_core.resources.policy import PolicyStatic
 from semel_core.store.keys import key_digest
 from semel_gateway.fingerprint import Fingerprinter, canonical_json
+from semel_gateway.header_table import HEADERS, NAMES
 from semel_gateway.identity import Callers
-from semel_gateway.sealing import Seal
+from semel_gateway.packing import MAX_PACKED_BYTES, zstd
+from semel_gateway.sealing import Seal, opened_size
 
 JWT = {"jwksUri": "https://issuer.example/keys", "issuer": "issuer", "audience": "shop"}
 FIELDS = {b"host": b"shop.example", b"x-api-key": b"s3", b"cookie": b"b=2; a=1", b"x-user-id": b"7", b"x-unit": b"eur"}
@@ -73,8 +77,8 @@ def test_known_steady_and_user_digests():
 def test_known_request_digests():
     text = seal(b"Text/Plain; V=2; charset=Latin1")
     assert text.request == request_hash(b"text/plain", [[b"charset", b"latin1"], [b"v", b"2"]], "bytes", b"10")[:16]
-    json = seal(b"application/json", b'{"b": 1, "a": 2}')
-    assert json.request == request_hash(b"application/json", [], "json", b'{"a":2,"b":1}')[:16]
+    as_json = seal(b"application/json", b'{"b": 1, "a": 2}')
+    assert as_json.request == request_hash(b"application/json", [], "json", b'{"a":2,"b":1}')[:16]
     form = seal(b"multipart/form-data; boundary=B", b"--B\r\n\r\nx\r\n--B--\r\n")
     stretches = b"".join(sha256(stretch).digest() for stretch in [b"", b"\r\n\r\nx\r\n", b""])
     assert form.request == request_hash(b"multipart/form-data", [], "multipart", stretches)[:16]
@@ -88,10 +92,86 @@ def test_known_json_spelling():
     assert canonical_json(given.encode()) == expected.encode()
 
 
+KEY = sha256(caller_hash(CREDENTIALS)[32:] + request_hash(b"text/plain", [], "bytes", b"10")[32:]).digest()
+NONCE = bytes(range(12))
+NGINX = [
+    (b"Server", b"openresty/1.25.3.1"),
+    (b"Date", b"Sat, 02 Jan 2027 15:00:00 GMT"),
+    (b"Content-Type", b"application/json"),
+    (b"Content-Length", b"74"),
+]
+
+
+def format_2(plaintext, size=0):
+    start = b"\x02" + size.to_bytes(4)
+    return start + NONCE + AESGCM(KEY).encrypt(NONCE, plaintext, start + b"\x00\xc9")
+
+
 def test_known_sealed_response():
-    key = sha256(caller_hash(CREDENTIALS)[32:] + request_hash(b"text/plain", [], "bytes", b"10")[32:]).digest()
-    nonce = bytes(range(12))
-    sealed = b"\x01" + nonce + AESGCM(key).encrypt(nonce, pack([[[b"x-a", b"1"]], b"paid"]), b"\x01\x00\xc9")
+    kept = [(b"content-type", b"application/json"), (b"Location", b"/c/1"), (b"x-a", b"1")]
+    dropped = [(b"Set-Cookie", b"a=1"), (b"X-RateLimit-Remaining", b"9"), (b"Idempotent-Replayed", b"true")]
+    sealed = format_2(b"\x92\x94\x00\x03\x92\x06\xc4\x04/c/1" + pack([b"x-a", b"1"]) + pack(b"paid"))
+    assert seal().encrypt(201, [(b"Date", b"today"), *kept, *dropped], b"paid", NONCE) == sealed
+    assert seal().decrypt(201, sealed) == ([(b"Date", b""), *kept], b"paid")
+
+
+def test_known_compressed_response():
+    # A frame of 1,005 bytes, written out: a raw block with the array's start, then a run of 1,000 times "x".
+    frame = bytes.fromhex("28b52ffd 60 ed02  280000 9290c503e8  431f00 78")
+    assert seal().decrypt(201, format_2(frame, 1005)) == ([], b"x" * 1000)
+    assert opened_size(format_2(frame, 1005)) == 1005
+
+
+def test_known_header_tables():
+    assert sha256(repr((NAMES[:78], HEADERS[:72])).encode()).hexdigest()[:16] == "229960b5e3e95a31"
+
+
+def test_every_header_of_the_tables_comes_back_as_it_was():
+    headers = [*HEADERS, *((name, b"other") for name in NAMES), (b"CONTENT-TYPE", b"application/json")]
+    assert seal().decrypt(201, seal().encrypt(201, headers, b"")) == (headers, b"")
+
+
+def test_a_small_response_and_2_kb_of_json_fit_their_sizes_in_redis():
+    charge = b'{"id":"ch_benchmark","amount":1000,"currency":"eur","status":"succeeded"}'
+    assert len(seal().encrypt(201, NGINX, charge)) <= 160
+    rng = random.Random(1)
+    items = [{"id": rng.randbytes(12).hex(), "amount": rng.randrange(10**5), "currency": "eur"} for _ in range(29)]
+    body = json.dumps(items).encode()
+    sealed = seal().encrypt(201, NGINX, body)
+    assert len(body) > 2000
+    assert len(sealed) <= 1024 - 96
+    assert seal().decrypt(201, sealed)[1] == body
+
+
+@pytest.mark.parametrize(
+    ("headers", "body"),
+    [
+        ([], bytes(500)),
+        ([], random.Random(1).randbytes(5000)),
+        ([(b"Content-Encoding", b"br")], bytes(5000)),
+        ([(b"content-type", b"image/png")], bytes(5000)),
+    ],
+    ids=["small", "random", "encoded", "image"],
+)
+def test_what_would_not_pay_is_not_compressed(headers, body):
+    sealed = seal().encrypt(201, headers, body)
+    assert sealed.startswith(b"\x02\0\0\0\0")
+    assert seal().decrypt(201, sealed) == (headers, body)
+
+
+def test_a_response_decompresses_only_to_its_stated_size_within_the_limit():
+    def stored(body_bytes, misstated_by=0):
+        packed = b"\x92\x90\xc6" + body_bytes.to_bytes(4) + bytes(body_bytes)
+        return format_2(zstd.compress(packed), len(packed) + misstated_by)
+
+    assert seal().decrypt(201, stored(MAX_PACKED_BYTES - 7)) == ([], bytes(MAX_PACKED_BYTES - 7))
+    unknown_index = format_2(b"\x92\x91\xcc\xff\xc4\x00")
+    for sealed in stored(MAX_PACKED_BYTES - 6), stored(99, -1), stored(99, 1), format_2(b"no", 9), unknown_index:
+        assert seal().decrypt(201, sealed) is None
+
+
+def test_known_sealed_response_of_format_1():
+    sealed = b"\x01" + NONCE + AESGCM(KEY).encrypt(NONCE, pack([[[b"x-a", b"1"]], b"paid"]), b"\x01\x00\xc9")
     assert seal().decrypt(201, sealed) == ([(b"x-a", b"1")], b"paid")
 
 

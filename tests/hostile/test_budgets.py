@@ -7,12 +7,14 @@ import pytest
 from prometheus_client import REGISTRY
 
 from semel_core.api.problems import Problem
+from semel_core.runtime.memory import MemoryBudget, Share
 from semel_core.server.timeouts import Timeouts
 from semel_core.store.queues import Clock, Leased
 from semel_core.store.records import Complete
 from semel_gateway.claims import ENDING_OVERHEAD_BYTES, Claims
+from semel_gateway.memory import BUDGET_BYTES, RESERVED_BYTES, RESPONSE_COPIES
 from semel_gateway.metrics import Metrics
-from semel_gateway.response_budget import ResponseBudget
+from semel_gateway.responses import Responses
 from semel_sink.delivery.deliveries import Deliveries
 from semel_sink.delivery.lease_sizes import ATTEMPT_BYTES, room
 from semel_sink.delivery.payload_budget import PayloadBudget
@@ -23,19 +25,20 @@ from tests.support.processes import eventually
 KIB, MIB = 2**10, 2**20
 
 
-def test_replays_fill_24_mib_and_small_ones_are_not_counted():
-    answers = ResponseBudget()
-    answers.admit_replay("first", 23 * MIB)
+def test_large_replays_leave_the_reserve_to_small_ones():
+    budget = MemoryBudget(BUDGET_BYTES, RESERVED_BYTES)
+    responses, cycle = Responses(budget), SimpleNamespace(share=Share(budget))
+    for _ in range(20):
+        responses.admit_replay(cycle, MIB)
     with pytest.raises(Problem, match="Too many responses"):
-        answers.admit_replay("over", MIB + 1)
-    answers.admit_replay("last", MIB)
-    answers.admit_replay("small", 64 * KIB)
-    with pytest.raises(Problem, match="Too many responses"):
-        answers.admit_replay("not small", 64 * KIB + 1)
+        responses.admit_replay(cycle, MIB)
+    responses.admit_replay(cycle, 64 * KIB)
+    cycle.share.close()
+    assert budget.free_bytes == BUDGET_BYTES
 
 
 @pytest.mark.parametrize("excess", [0, 1])
-def test_unstored_answers_keep_their_bodies_up_to_24_mib_and_their_statuses_up_to_32(name, excess):
+def test_unstored_answers_keep_their_bodies_up_to_the_reserve_and_their_statuses_in_half_of_it(name, excess):
     def postpone(size):
         ending = Complete("", b"", b"", b"", 200, bytes(size))
         claims.end_later(claim, ending)
@@ -47,11 +50,11 @@ def test_unstored_answers_keep_their_bodies_up_to_24_mib_and_their_statuses_up_t
     class HeldClaim:
         confirmed, operation = True, SimpleNamespace(run_ms=0, retention_ms=0)
 
-    claims, claim = Claims(None, Metrics(SimpleNamespace(namespace="default", name=name))), HeldClaim()
-    fitting = 24 * MIB - ENDING_OVERHEAD_BYTES
+    budget = MemoryBudget(BUDGET_BYTES, RESERVED_BYTES)
+    claims, claim = Claims(None, budget, Metrics(SimpleNamespace(namespace="default", name=name))), HeldClaim()
+    fitting = (BUDGET_BYTES - RESERVED_BYTES - ENDING_OVERHEAD_BYTES) // RESPONSE_COPIES
     assert postpone(fitting + excess) == (0 if excess else fitting)
-    used = ENDING_OVERHEAD_BYTES if excess else 24 * MIB
-    for _ in range((32 * MIB - used) // ENDING_OVERHEAD_BYTES):
+    for _ in range((budget.free_bytes - RESERVED_BYTES // 2) // ENDING_OVERHEAD_BYTES):
         postpone(0)
     assert lost() == 0
     postpone(0)

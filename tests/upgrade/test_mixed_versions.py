@@ -48,6 +48,9 @@ def test_a_key_runs_once_through_both_gateways(deployment, charge, first, second
     retry = charge((second, NEW), key, callers.ann)
     if first is OLD and kind in COUNTED_ALIKE:
         assert_replay(retry, answer)
+    elif first is NEW:
+        # A released gateway cannot open the new sealed format. It finds the record only if it counts the caller alike.
+        assert problem(retry) == ((410, "response-not-stored") if kind in COUNTED_ALIKE else (422, "caller-changed"))
     elif retry.content != answer.content:
         assert problem(retry) in {(422, "caller-changed"), (410, "response-not-stored")}
     assert problem(charge((second, NEW), key, callers.ann, OTHER_CHARGE)) == (422, "key-reused")

@@ -12,18 +12,18 @@ import httptools
 from semel.urls import Origin
 from semel_core.http.dial import describe
 from semel_core.http.errors import OutcomeUnknown
-from semel_core.http.headers import LAST_CHUNK, MAX_HEAD_BYTES, Header, ReceivedHeaders, encode_chunk
+from semel_core.http.headers import LAST_CHUNK, MAX_HEAD_BYTES, Header, ReceivedHeaders, encode_chunk, head_cost
 from semel_core.http.repair import Repairer
 from semel_core.http.response import Response
-from semel_core.http.sockets import has_unread_input
+from semel_core.http.sockets import WRITE_HIGH_WATER_BYTES, has_unread_input, read_buffer
+from semel_core.runtime.memory import Share
 
-# Reading pauses once this much of a body waits for its reader, so a slow reader costs little memory.
-BODY_HIGH_WATER_BYTES = 64 * 1024
+CONNECTION_BYTES = 5 * 2**10  # what its Python objects take, as measured
 
 OnInterim = Callable[[int, list[Header]], None]
 
 
-class Connection(asyncio.Protocol):
+class Connection(asyncio.BufferedProtocol):
     """Calls `release` when a response has ended and the connection is certainly clean. Otherwise it closes itself.
 
     Calls `on_drop` if it is being reused, and the server closes it in place of an answer.
@@ -50,6 +50,8 @@ class Connection(asyncio.Protocol):
         self._reused = self._half_closed = False
         self._head_bytes = self._unparsed_bytes = 0
         self._on_interim: OnInterim | None = None
+        self._share: Share | None = None
+        self._buffer = self._whole_buffer = read_buffer.view
         self._upload: asyncio.Task[None] | None = None
         self._writable = asyncio.Event()
         self._writable.set()
@@ -66,7 +68,17 @@ class Connection(asyncio.Protocol):
             return False  # session tickets follow the handshake
         return has_unread_input(self.transport)
 
-    def send(self, data: bytes, is_head: bool, closes: bool, deadline: float, on_interim: OnInterim | None) -> Response:
+    def send(
+        self,
+        data: bytes,
+        is_head: bool,
+        closes: bool,
+        deadline: float,
+        on_interim: OnInterim | None,
+        share: Share | None,
+    ) -> Response:
+        self._share = share
+        self._buffer = self._whole_buffer
         self._response = response = Response(self)
         self._chunks = response.chunks
         self._status = self._head_bytes = 0
@@ -97,6 +109,7 @@ class Connection(asyncio.Protocol):
                     return
                 self.transport.write(encode_chunk(data) if length is None else data)
                 await self._writable.wait()
+                del data  # or it would stay in memory, uncounted, until the next part comes
         except Exception as error:
             self._upload = None
             self._abort(error)
@@ -121,7 +134,7 @@ class Connection(asyncio.Protocol):
         self.transport.resume_reading()
 
     def hand_over(self) -> asyncio.Transport:
-        self._response = None
+        self._response = self._received = None
         self._stop_background_work()
         return self.transport
 
@@ -149,7 +162,7 @@ class Connection(asyncio.Protocol):
         if not self._reusable or self._upload is not None or self.transport.get_write_buffer_size():
             self._abort(None)
             return
-        self._response = response.connection = self._on_interim = None
+        self._response = response.connection = self._on_interim = self._share = None
         if self.reading_paused:
             self.resume_reading()
         self._reused = True
@@ -189,6 +202,15 @@ class Connection(asyncio.Protocol):
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self.transport = cast(asyncio.Transport, transport)
+        self.transport.set_write_buffer_limits(WRITE_HIGH_WATER_BYTES)
+
+    def get_buffer(self, sizehint: int) -> memoryview:
+        if self._share is not None:
+            self._buffer = self._whole_buffer[: self._share.budget.read_size()]
+        return self._buffer
+
+    def buffer_updated(self, nbytes: int) -> None:
+        self.data_received(self._buffer[:nbytes].tobytes())
 
     def data_received(self, data: bytes) -> None:
         response = self._response
@@ -220,7 +242,7 @@ class Connection(asyncio.Protocol):
             self._finish(response)
         elif self._received is not None:
             self._received = self._received + data if len(self._received) <= MAX_HEAD_BYTES else None
-        elif response.buffered > BODY_HIGH_WATER_BYTES:
+        elif response.buffered > len(self._buffer) // 4:  # so a slow reader costs about one read of memory
             self.reading_paused = True
             self.transport.pause_reading()
         response.wake()
@@ -270,6 +292,8 @@ class Connection(asyncio.Protocol):
             if self._on_interim is not None:
                 self._on_interim(status, headers)
             return
+        if self._share is not None:
+            self._share.take(head_cost(self._head_bytes, len(headers)))
         self._response.status = self._status = status
         self._response.headers = ReceivedHeaders(headers)
         if self._is_head or (status == 204 and _announces_body(self._response.headers)):
@@ -286,6 +310,8 @@ class Connection(asyncio.Protocol):
         self._unparsed_bytes, self._received = 0, None
         self._chunks.append(data)
         self._response.buffered += len(data)
+        if self._share is not None:
+            self._share.take(len(data))
 
     def on_message_complete(self) -> None:
         self._ended = self._status != 0

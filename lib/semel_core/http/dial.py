@@ -18,7 +18,7 @@ from semel_core.http.errors import NotSent
 STEP_SECONDS = 10.0
 MAX_RESOLVER_THREADS = 64  # started only as needed: this many names may hang before another has to wait
 
-P = TypeVar("P", bound=asyncio.Protocol)
+P = TypeVar("P", bound=asyncio.BaseProtocol)
 
 _system_trust = functools.cache(ssl.create_default_context)
 

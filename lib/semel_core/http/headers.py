@@ -65,6 +65,11 @@ class ReceivedHeaders:
         return ReceivedHeaders([header for header in self.original if header[0].lower() not in names])
 
 
+def head_cost(head_bytes: int, header_count: int) -> int:
+    """The memory of a parsed head, which is kept as it came, by lower-case name, and as it is passed on."""
+    return 3 * head_bytes + 256 * header_count
+
+
 def is_token(text: bytes) -> bool:
     return bool(text) and not text.translate(None, _TOKEN)
 

@@ -8,13 +8,14 @@ from collections import deque
 from collections.abc import AsyncIterable, Callable
 
 from semel.urls import Origin
-from semel_core.http.connection import Connection, OnInterim
+from semel_core.http.connection import CONNECTION_BYTES, Connection, OnInterim
 from semel_core.http.dial import dial
 from semel_core.http.errors import InvalidRequest, NotSent
 from semel_core.http.headers import LAST_CHUNK, Header, encode_chunk, encode_head, read_framing
 from semel_core.http.response import Response
 from semel_core.http.reuse import ReusePause
 from semel_core.http.sockets import close_and_free_port
+from semel_core.runtime.memory import Share
 
 # Connections beyond `max_idle` stay this long, so that the gap between two bursts does not close them.
 SPARE_SECONDS = 1.0
@@ -65,6 +66,7 @@ class Pool:
         frame_empty_body: bool = True,
         on_interim: OnInterim | None = None,
         on_sent: Callable[[Response], None] | None = None,
+        share: Share | None = None,
     ) -> Response:
         """Return once the final response's head is in, or raise NotSent or OutcomeUnknown.
 
@@ -72,6 +74,8 @@ class Pool:
         loop's clock: `deadline` covers dialling to the response's last byte, and no first byte is written after
         `send_by`. `on_interim` gets each 1xx but 101, and `on_sent` the response to come, after the first write. An
         exception from iterating `body` is raised as it is. Without `frame_empty_body`, an empty POST gains no length.
+
+        `share` is charged for the connection and for the response as it arrives. The reader gives the body back.
         """
         try:
             data, length, closes = _encode_request(
@@ -84,13 +88,18 @@ class Pool:
         if send_by is None or send_by > deadline:
             send_by = deadline
 
+        if share is not None:
+            share.take(CONNECTION_BYTES + len(data))
         connection = self._take_idle() or await self._dial(send_by)
         # uvloop reads its clock once a turn, so that clock alone would hide a pause of the process within this turn.
         if connection.loop.time() >= send_by or time.monotonic() >= send_by:
             self._release(connection)
             raise NotSent(f"the time to send the request to {self.origin} had passed", timed_out=True)
 
-        response = connection.send(data, method == b"HEAD", closes, deadline, on_interim)
+        response = connection.send(data, method == b"HEAD", closes, deadline, on_interim, share)
+        if share is not None and not connection.transport.get_write_buffer_size():
+            share.give_back(len(data))
+        del data
         if not isinstance(body, bytes):
             connection.upload(body, length)
         if on_sent is not None:

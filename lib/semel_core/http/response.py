@@ -58,7 +58,7 @@ class Response:
         if connection is None:
             raise self.error or OutcomeUnknown("the response has no connection to hand over")
         self.complete = True
-        return RawConnection(connection.hand_over(), self.take())
+        return RawConnection(connection.hand_over(), bytearray(self.take()))
 
     def half_close(self) -> None:
         """Tell the server that nothing follows this request. It may answer, or take it that we have left."""

@@ -6,11 +6,24 @@ import select
 import socket
 import struct
 import termios
+import threading
+
+from semel_core.runtime.memory import MAX_READ_BYTES
 
 # Writers wait once more than this is unsent. The kernel's buffer keeps the line busy, so ours can be nearly empty.
 WRITE_HIGH_WATER_BYTES = 2 * 2**10
 
 _RESET_ON_CLOSE = struct.pack("ii", 1, 0)
+
+
+class _ReadBuffer(threading.local):
+    """All the connections of a thread read into one buffer, and copy out what came before the next read."""
+
+    def __init__(self) -> None:
+        self.view = memoryview(bytearray(MAX_READ_BYTES))
+
+
+read_buffer = _ReadBuffer()
 
 
 def has_unread_input(transport: asyncio.Transport) -> bool:

@@ -31,11 +31,6 @@ class BodyBudget(MemoryBudget):
         if not await self.wait_for_room(size, ROOM_WAIT_SECONDS):
             raise overloaded("Too many request bodies are in memory")
 
-    def grow_to(self, total_bytes: int) -> None:
-        if total_bytes > self.total_bytes:
-            self.give_back(total_bytes - self.total_bytes)
-            self.total_bytes = total_bytes
-
 
 class _Body:
     __slots__ = ("_budget", "_exchange", "_held", "_limit", "_receive")

@@ -10,11 +10,9 @@ from semel_core.runtime.memory import MemoryBudget
 
 # This much of a body may always wait to be read, so that large uploads cannot crowd out ordinary requests.
 SMALL_BODY_BYTES = 16 * 2**10
-# What the Python objects take, as measured: of a connection, of a request and its task, and of each header.
+# What the Python objects take, as measured: of a connection, and of a request and its task.
 CONNECTION_BYTES = 5 * 2**10
 REQUEST_BYTES = 4 * 2**10
-HEADER_BYTES = 256
-HEAD_COPIES = 3  # as it came, by lower-case name, and as it is passed on
 DEFAULT_BUDGET_BYTES = 128 * 2**20
 
 
@@ -53,10 +51,6 @@ class Load:
         if self._unread_bytes_at_most > self.capacity.unread_bytes:
             self._unread_bytes_at_most = size + sum(len(cycle.body) for cycle in self.running)
         return self._unread_bytes_at_most <= self.capacity.unread_bytes
-
-
-def head_cost(head_bytes: int, header_count: int) -> int:
-    return HEAD_COPIES * head_bytes + HEADER_BYTES * header_count
 
 
 def overloaded(cause: str) -> Problem:

@@ -11,10 +11,10 @@ from uvicorn.server import ServerState
 
 from semel_core.api.asgi import App, Receive, Scope, Send
 from semel_core.api.problems import Problem
-from semel_core.http.headers import MAX_HEAD_BYTES, ReceivedHeaders, encode_head
+from semel_core.http.headers import MAX_HEAD_BYTES, ReceivedHeaders, encode_head, head_cost
 from semel_core.http.sockets import WRITE_HIGH_WATER_BYTES, reset
 from semel_core.runtime.memory import Share
-from semel_core.server.load import CONNECTION_BYTES, REQUEST_BYTES, SMALL_BODY_BYTES, Load, head_cost, overloaded
+from semel_core.server.load import CONNECTION_BYTES, REQUEST_BYTES, SMALL_BODY_BYTES, Load, overloaded
 from semel_core.server.request_cycle import RequestCycle
 from semel_core.server.request_line import RequestLine, is_unfinished_line, replace_line, split_target
 from semel_core.server.timeouts import Timeouts
@@ -93,6 +93,7 @@ class Protocol(HttpToolsProtocol):
                 self._parse(data[start:end])
             except httptools.HttpParserUpgrade:
                 self.cycle.early_data = data[end:]
+                self.cycle.share.take(len(data) - end)
                 self.flow.pause_reading()
                 break
             start = end

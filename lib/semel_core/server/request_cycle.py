@@ -95,7 +95,13 @@ class RequestCycle:
             self.transport.write(encode_head(_STATUS_LINES[101], headers))
         self.response_started = self.response_complete = self.upgraded = True
         self._load.unanswered.discard(self)
-        return RawConnection(self.transport, self.early_data)
+        received, self.early_data = bytearray(self.early_data), b""
+        return RawConnection(self.transport, received)
+
+    async def wait_until_sent(self) -> None:
+        """Return once the kernel has taken nearly all that was written, or the client has gone."""
+        if self.flow.write_paused and not self.disconnected:
+            await self.flow.drain()
 
     def abort(self) -> None:
         """Break off an unfinished response, in such a way that the client cannot take it for a whole one."""

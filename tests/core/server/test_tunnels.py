@@ -29,7 +29,7 @@ async def tunnel(request, service):
             b"GET", scope["target"], scope["headers"].original, deadline=after(deadline)
         ) as response:
             upstream = response.detach()
-        await splice(scope["cycle"].upgrade(response.headers.original), upstream)
+        await splice(scope["cycle"].upgrade(response.headers.original), upstream, scope["cycle"].share)
         service.scopes.append(scope)
 
     async def open_tunnel(seconds=30, **timeouts):
