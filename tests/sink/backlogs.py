@@ -14,6 +14,7 @@ from semel_sink.messages import Envelope, encode_envelope
 from tests.store.queue import Queue, row
 from tests.support import usage
 from tests.support.processes import redis_server, semel_service
+from tests.support.resources import write_sink
 
 MEGABYTE = 10**6
 PATIENT = {"attemptTimeout": "1h", "requestTimeout": "1h"}
@@ -23,8 +24,18 @@ _VALUES = yaml.safe_load((Path(__file__).parents[2] / "charts/semel/values.yaml"
 
 @contextmanager
 def own_store(folder):
-    with redis_server(folder) as redis, semel_service(folder, "store", "--redis", redis.url) as store:
+    """Its Redis keeps no log, because writing gigabytes would take most of a test's time."""
+    with (
+        redis_server(folder, "--appendonly", "no") as redis,
+        semel_service(folder, "store", "--redis", redis.url, "--redis-disposable") as store,
+    ):
         yield store
+
+
+def sink_service(folder, store, urls):
+    for name, url in urls.items():
+        config = write_sink(folder, name, {"url": url, "retry": PATIENT})
+    return semel_service(folder, "sink", "--config", config, "--store", store.url)
 
 
 def check_memory(**servers):

@@ -62,7 +62,7 @@ async def test_a_long_outage_gets_a_trickle_and_then_the_backlog_drains_by_itsel
 def test_a_hanging_sink_and_a_poisoned_one_hold_up_no_other(new_sink, new_receiver, receiver):
     release = threading.Event()
     hanging, refusing = new_receiver(Reply(after=release)), new_receiver(400)
-    # This is more than the memory that all sinks share for attempts, and no timeout would free it.
+    # This is more than the memory that one sink may have for attempts, and no timeout would free it.
     stuck = new_sink({"attemptTimeout": "1h", "requestTimeout": "1h"}, url=hanging.url)
     for _ in range(70):
         stuck.publish(bytes(2**20))
