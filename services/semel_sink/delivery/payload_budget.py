@@ -45,7 +45,7 @@ class SinkShare(Share):
         self._asking = NOTHING  # This is for the call in flight.
 
     def begin_ask(self, most_messages: int) -> Ask:
-        """What the next call may ask for. Call `end_ask` when it is over."""
+        """What the next call may ask for. Call `end_ask` when it is over, if it is made."""
         self._most_messages = most_messages
         self.budget.serve_waiting()  # They come first, or a busy sink would take back all the room that it frees.
         if self._granted.messages or self.set_room_aside() or not most_messages:

@@ -118,6 +118,10 @@ class Worker:
         report.renew = list(deliveries.attempts) if renews else []
         most_messages = min(deliveries.room, lease_batch_size(settings.max_in_flight)) if receiver else 0
         ask = deliveries.share.begin_ask(most_messages)
+        has_news = report.delivered or report.undelivered or report.renew or settings.digest != self._sent_digest
+        if most_messages and not (ask.messages or has_news):
+            # Hundreds of sinks may be waiting for room, and their empty calls would slow down those that have it.
+            return self._next_renewal()
         self._token_sent_at = min(self._token_sent_at, sent_at)
         self.metrics.record_responses()
         self._call_in_flight, self._published_during_call = True, 0
@@ -160,8 +164,10 @@ class Worker:
 
     def _next_due(self, leased: Leased, *, has_room: bool) -> float:
         work = leased.wake_in_ms / 1000 if has_room and leased.wake_in_ms >= 0 else math.inf
-        renewal = self._renewed_at + RENEW_SECONDS - self._loop.time() if self._deliveries.attempts else math.inf
-        return min(work, renewal)
+        return min(work, self._next_renewal())
+
+    def _next_renewal(self) -> float:
+        return self._renewed_at + RENEW_SECONDS - self._loop.time() if self._deliveries.attempts else math.inf
 
     def _current_receiver(self) -> Receiver | None:
         """Return the receiver for the current config, or None while nothing may be leased.
