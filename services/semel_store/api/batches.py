@@ -95,7 +95,8 @@ class Store:
         if not self.budget.fits(smallest := min(size for _, size in needs)):
             await self.budget.wait_for_room(smallest, ROOM_WAIT_SECONDS)
         random.shuffle(needs)  # Otherwise the callers at the front of each batch could starve the others.
-        tries, total = {}, 0
+        tries: dict[int, Awaitable[list[Result]]] = {}
+        total = 0
         for n, size in needs:
             if self.budget.fits(size) and (not tries or total + size <= reply_sizes.MAX_SECOND_ROUND_BYTES):
                 share.take(size)
