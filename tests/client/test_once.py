@@ -4,6 +4,7 @@ import os
 import select
 import subprocess
 import sys
+import threading
 import time
 from contextlib import ExitStack
 
@@ -71,6 +72,10 @@ def start_workers():
             return workers
 
         yield start
+
+
+def grant_every_claim(request):
+    return Reply(201, body=b'{"state":"claimed"}') if request.path.endswith("/claim") else 204
 
 
 def never():
@@ -181,11 +186,87 @@ def test_a_claim_whose_answer_is_lost_is_released_and_made_again(api):
 
 def test_calls_reuse_a_connection_but_a_forked_child_has_its_own():
     program = "import os; from semel import once; once('a').run(int); os.fork() and os.wait(); once('b').run(int)"
-    claimed = Reply(201, body=b'{"state":"claimed"}')
-    with Receiver(lambda request: claimed if request.path.endswith("/claim") else 204) as store:
+    with Receiver(grant_every_claim) as store:
         subprocess.run([sys.executable, "-c", program], env=os.environ | {"SEMEL_STORE_URL": store.url}, check=True)
     first, _, child, _, last, _ = (request.connection for request in store.requests)
     assert first == last != child
+
+
+@pytest.mark.parametrize("runner", ["asyncio", "uvloop"])
+def test_async_calls_share_a_connection_that_closes_with_their_loop(runner):
+    program = f"""
+import asyncio, os, uvloop, semel
+async def unfinished():
+    async with semel.once("c"):
+        yield
+async def main():
+    for key in "ab":
+        await semel.once(key).run_async(asyncio.sleep, 0)
+    kept.append(unfinished())
+    await anext(kept[-1])
+kept, open_files = [], []
+for _ in range(3):
+    {runner}.run(main())
+    open_files.append(len(os.listdir("/dev/fd")))
+assert len(set(open_files)) == 1, open_files
+"""
+    with Receiver(grant_every_claim) as store:
+        command, environment = [sys.executable, "-W", "error", "-c", program], {"SEMEL_STORE_URL": store.url}
+        done = subprocess.run(command, env=os.environ | environment, capture_output=True, check=False)
+    assert (done.returncode, done.stderr) == (0, b"")
+    assert [request.path.rpartition("/")[2] for request in store.requests[5::6]] == ["abandon"] * 3
+    assert [len({request.connection for request in store.requests[n : n + 5]}) for n in (0, 6, 12)] == [1] * 3
+
+
+def test_a_renewal_that_hangs_delays_no_other_blocks():
+    answer = threading.Event()
+
+    def hang_on_renewals(request):
+        return Reply(204, after=answer) if request.path.endswith("/renew") else grant_every_claim(request)
+
+    with Receiver(hang_on_renewals) as hung, Receiver(grant_every_claim) as store, once("a", url=hung.url, lease=1):
+        hung.wait_for(2)
+        with once("b", url=store.url, lease=1):
+            store.wait_for(3)
+        answer.set()
+    assert [request.path.rpartition("/")[2] for request in store.requests[:3]] == ["claim", "renew", "renew"]
+
+
+def test_a_forked_child_renews_its_own_claims_and_not_its_parents():
+    program = """
+import os, sys, semel
+with semel.once("parent", lease=1):
+    if os.fork():
+        os._exit(0)
+    with semel.once("child", lease=1):
+        sys.stdin.read()
+    os._exit(0)
+"""
+    with Receiver(grant_every_claim) as store:
+        environment = os.environ | {"SEMEL_STORE_URL": store.url}
+        with subprocess.Popen([sys.executable, "-c", program], env=environment, stdin=subprocess.PIPE):
+            store.wait_for(5)
+    assert [json.loads(body)["key"] for body in store.bodies[:5]] == ["parent", *["child"] * 4]
+
+
+def test_renewals_go_on_when_no_more_threads_can_start(monkeypatch):
+    start = threading.Thread.start
+
+    def refuse_renewals(thread):
+        if thread.name == "semel-renew":
+            raise RuntimeError("can't start new thread")
+        start(thread)
+
+    monkeypatch.setattr(threading.Thread, "start", refuse_renewals)
+    with Receiver(grant_every_claim) as store, once("k", url=store.url, lease=1):
+        store.wait_for(3)
+    assert [request.path.rpartition("/")[2] for request in store.requests[:3]] == ["claim", "renew", "renew"]
+
+
+async def test_more_tasks_than_connections_each_run_once():
+    numbers = list(range(250))
+    assert await asyncio.gather(*(once(str(n)).run_async(asyncio.sleep, 0, n) for n in numbers)) == numbers
+    assert await asyncio.gather(*(once(str(n)).run_async(never) for n in numbers)) == numbers
 
 
 async def test_a_key_never_meets_a_gateway_callers_record(guarded, name):

@@ -5,6 +5,8 @@ Import this only when it is needed: a blocking program would take longer to load
 
 import asyncio
 import time
+from collections.abc import AsyncGenerator
+from contextlib import nullcontext
 from typing import cast
 
 from semel.client.connections import MAX_CONNECTIONS, MAX_IDLE_SECONDS
@@ -80,6 +82,7 @@ class AsyncConnections:
         self._loop: asyncio.AbstractEventLoop | None = None
         self._idle: list[_Connection] = []
         self._closed = False
+        self._keeps_idle = True
 
     async def drive(self, plan: Plan[T]) -> T:
         reply: Reply = None
@@ -96,6 +99,10 @@ class AsyncConnections:
 
     async def aclose(self) -> None:
         self._closed = True
+        await self.stop_keeping_idle()
+
+    async def stop_keeping_idle(self) -> None:
+        self._keeps_idle = False
         if self._loop is asyncio.get_running_loop():
             while self._idle:
                 self._idle.pop().close()
@@ -108,7 +115,7 @@ class AsyncConnections:
             self._loop, self._turns, self._idle = loop, asyncio.Semaphore(MAX_CONNECTIONS), []
         turns = self._turns
         try:
-            async with asyncio.timeout(post.timeout if turns.locked() else None):
+            async with asyncio.timeout(post.timeout) if turns.locked() else nullcontext():
                 await turns.acquire()
         except TimeoutError:
             return NotSent(f"all {MAX_CONNECTIONS} connections stayed busy")
@@ -124,7 +131,7 @@ class AsyncConnections:
         except OSError as error:
             return NotSent(str(error) or repr(error))
         reply = await connection.exchange(request, deadline)
-        if connection.is_reusable() and not self._closed:
+        if connection.is_reusable() and self._keeps_idle:
             idle.append(connection)
         else:
             connection.close()
@@ -142,3 +149,30 @@ class AsyncConnections:
         async with asyncio.timeout_at(deadline):
             _, connection = await loop.create_connection(_Connection, origin.host, origin.port, ssl=self._tls)
         return connection
+
+
+_shared: dict[tuple[asyncio.AbstractEventLoop, Endpoint], tuple[AsyncConnections, AsyncGenerator[None, None]]] = {}
+
+
+async def connections_of_loop(endpoint: Endpoint) -> AsyncConnections:
+    """Connections that last as long as the running loop, for calls that have no object to keep them in."""
+    key = asyncio.get_running_loop(), endpoint
+    if shared := _shared.get(key):
+        return shared[0]
+    for loop, other in _shared.copy():
+        if loop.is_closed():
+            _shared.pop((loop, other), None)
+    connections = AsyncConnections(endpoint)
+    closer = _close_with_loop(connections)
+    _shared[key] = connections, closer
+    await anext(closer)
+    return connections
+
+
+async def _close_with_loop(connections: AsyncConnections) -> AsyncGenerator[None, None]:
+    """A loop has no hook for its end, but `asyncio.run` closes its async generators once its tasks have ended."""
+    try:
+        yield
+    finally:
+        # Calls must still work, because a block in another generator may be settling its key just now.
+        await connections.stop_keeping_idle()

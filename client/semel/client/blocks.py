@@ -8,7 +8,8 @@ from typing import Any, ParamSpec, Self
 
 from semel.client.claims import KeyHold
 from semel.client.connections import shared_connections
-from semel.client.errors import AlreadyDone, CallError, ClaimLost
+from semel.client.errors import AlreadyDone, ClaimLost
+from semel.client.renewals import renewals
 from semel.client.retrying import TIMEOUT_SECONDS, Plan, log, moment_after
 from semel.client.settings import Endpoint, find_endpoint
 
@@ -51,7 +52,6 @@ class Once:
     # A misspelt `result` must fail, not store null.
     __slots__ = (
         "_claim",
-        "_connections",
         "_ended",
         "_endpoint",
         "_lost",
@@ -67,8 +67,7 @@ class Once:
         self._endpoint = endpoint
         self._release_on = release_on
         self._used = threading.Lock()
-        self._ended = threading.Event()
-        self._released = self._lost = False
+        self._ended = self._released = self._lost = False
 
     @property
     def lost(self) -> bool:
@@ -77,7 +76,7 @@ class Once:
 
     def release(self) -> None:
         """Declare that the block had no effect: its key is freed when it ends, by an exception or not."""
-        if not self._used.locked() or self._ended.is_set():
+        if not self._used.locked() or self._ended:
             raise RuntimeError("release() must be called inside the block")
         self._released = True
 
@@ -114,7 +113,7 @@ class Once:
             self._drive(self._claim.take())
             self._start_renewing()
         except BaseException:
-            self._ended.set()
+            self._end()
             self._drive(self._claim.clean_up("release"))
             raise
         return self
@@ -123,28 +122,24 @@ class Once:
         try:
             self._drive(self._settle(error))
         finally:
-            self._ended.set()
+            self._end()
 
     async def __aenter__(self) -> Self:
-        from semel.client.async_connections import AsyncConnections
-
         self._use()
-        # Each use has its own connection, because nothing would close a shared one before its event loop ends.
-        self._connections = AsyncConnections(self._endpoint)
         try:
-            await self._connections.drive(self._claim.take())
+            await self._drive_async(self._claim.take())
             self._start_renewing()
         except BaseException:
-            self._ended.set()
-            await self._finish_async(self._claim.clean_up("release"))
+            self._end()
+            await self._drive_async(self._claim.clean_up("release"))
             raise
         return self
 
     async def __aexit__(self, _type: object, error: BaseException | None, _traceback: object) -> None:
         try:
-            await self._finish_async(self._settle(error))
+            await self._drive_async(self._settle(error))
         finally:
-            self._ended.set()
+            self._end()
 
     def _use(self) -> None:
         if not self._used.acquire(blocking=False):
@@ -159,23 +154,27 @@ class Once:
             self.result = yield from self._claim.complete(self.result)
 
     def _start_renewing(self) -> None:
-        # Async blocks use a thread too, so that the lease is renewed even while the event loop is blocked.
-        threading.Thread(target=self._renew, name="semel-renew", daemon=True).start()
+        renewals.start(self._renew, self._claim.renewal_interval)
+
+    def _end(self) -> None:
+        self._ended = True
+        renewals.stop(self._renew)
 
     def _renew(self) -> None:
-        while not self._lost and not self._ended.wait(self._claim.renewal_interval):
-            try:
-                self._drive(self._claim.renew())
-            except ClaimLost:
-                self._lost = True
-            except CallError as error:
-                log.warning("a claim was not renewed: %s", error)
+        try:
+            self._drive(self._claim.renew())
+        except ClaimLost:
+            self._lost = True
+            renewals.stop(self._renew)
+        except Exception as error:
+            log.warning("a claim was not renewed: %s", error)
+        renewals.repeat(self._renew, self._claim.renewal_interval)
 
     def _drive(self, plan: Plan[None]) -> None:
         shared_connections(self._endpoint).drive(plan)
 
-    async def _finish_async(self, plan: Plan[None]) -> None:
-        try:
-            await self._connections.drive(plan)
-        finally:
-            await self._connections.aclose()
+    async def _drive_async(self, plan: Plan[None]) -> None:
+        from semel.client.async_connections import connections_of_loop
+
+        connections = await connections_of_loop(self._endpoint)
+        await connections.drive(plan)

@@ -27,6 +27,8 @@ MAX_POLL_SECONDS = 1.0  # A key that another process holds is polled at least th
 RENEWALS_PER_LEASE = 4  # The lease survives two failed renewals.
 CLEANUP_SECONDS = 5.0  # An exception waits this long for its key to be settled. Failing that, the lease runs out.
 
+_ENCODER = json.JSONEncoder(allow_nan=False, ensure_ascii=False, separators=(",", ":"))
+
 
 @dataclass
 class KeyHold:
@@ -151,4 +153,4 @@ def _not_a_store(reply: Response) -> Refused:
 
 
 def _dump(value: Any) -> bytes:
-    return json.dumps(value, allow_nan=False, ensure_ascii=False, separators=(",", ":")).encode()
+    return _ENCODER.encode(value).encode()

@@ -60,12 +60,13 @@ def acknowledged(post: Post, until: float, *, sink_may_be_new: bool = False) -> 
     new_until = moment_after(NEW_SINK_SECONDS if sink_may_be_new else 0)
     backoff = pauses()
     while True:
-        reply = yield post._replace(timeout=min(post.timeout, max(until - time.monotonic(), FIRST_PAUSE_SECONDS)))
+        left = max(until - time.monotonic(), FIRST_PAUSE_SECONDS)
+        reply = yield post if post.timeout <= left else post._replace(timeout=left)
+        if isinstance(reply, Response) and reply.is_success:
+            return reply
         pause = next(backoff)
         cause: Exception | None
         if isinstance(reply, Response):
-            if reply.is_success:
-                return reply
             cause = refusal(reply)
             awaited = cause.code == "sink-not-found" and time.monotonic() < new_until
             if cause.status not in PASSING_STATUSES and not awaited:

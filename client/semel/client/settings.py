@@ -3,12 +3,14 @@
 import os
 import re
 import ssl
-from functools import cache
+from functools import cache, lru_cache
 from typing import Literal, NamedTuple
 from urllib.parse import urlsplit
 
 from semel.tokens import resource_of
 from semel.urls import split_url
+
+MAX_REMEMBERED_ENDPOINTS = 256  # Each once() looks up its endpoint, and checking one takes longer than sending a call.
 
 _RESOURCE = re.compile(r"[a-z0-9-]{1,63}/[a-z0-9][a-z0-9.-]{0,252}")
 _VARIABLES = {"sink": "SEMEL_SINK", "policy": "SEMEL_STORE"}
@@ -36,17 +38,31 @@ def _tls(*, secure: bool) -> ssl.SSLContext:
 
 def find_service(kind: Literal["sink", "policy"], url: str | None, token: str | None) -> Endpoint:
     """The service that has resources of this kind."""
+    return _service(kind, *_or_from_environment(kind, url, token))
+
+
+def find_endpoint(kind: Literal["sink", "policy"], name: str | None, url: str | None, token: str | None) -> Endpoint:
+    return _endpoint(kind, name, *_or_from_environment(kind, url, token))
+
+
+def _or_from_environment(kind: str, url: str | None, token: str | None) -> tuple[str, str]:
     prefix = _VARIABLES[kind]
     url = (url or os.environ.get(f"{prefix}_URL", "")).strip()
     token = (os.environ.get(f"{prefix}_TOKEN", "") if token is None else token).strip()
+    return url, token
+
+
+def _service(kind: str, url: str, token: str) -> Endpoint:
+    prefix = _VARIABLES[kind]
     if not url.lower().startswith(("http://", "https://")) or not urlsplit(url).hostname:
         raise ValueError(f"give an http or https URL, or set {prefix}_URL to one; the Secret NAME-semel-{kind} has it")
     split_url(url)  # This raises ValueError for a bad host or port.
     return Endpoint(url.rstrip("/"), token, bool(resource_of(token, kind)))
 
 
-def find_endpoint(kind: Literal["sink", "policy"], name: str | None, url: str | None, token: str | None) -> Endpoint:
-    prefix, service = _VARIABLES[kind], find_service(kind, url, token)
+@lru_cache(MAX_REMEMBERED_ENDPOINTS)
+def _endpoint(kind: str, name: str | None, url: str, token: str) -> Endpoint:
+    prefix, service = _VARIABLES[kind], _service(kind, url, token)
     own = resource_of(service.token, kind)
     if not (name := name or own):
         raise ValueError(f"give the {kind}'s name, or set {prefix}_TOKEN to the {kind}'s own token, which names it")
