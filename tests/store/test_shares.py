@@ -53,11 +53,18 @@ class SinkTenant:
             published = await self.queue.publish(*(row(name, name + os.urandom(self.size)) for name in names))
             self.accepted.update(n for n, a in zip(names, published.admissions, strict=True) if a is Admission.ACCEPTED)
         if self.fate is not None:
-            leased = await self.queue.settle_and_lease(30, BYTES_AT_ONCE)
-            failed = [undelivered(lease, self.fate, progress=FAILED) for lease in leased.leases]
-            await self.queue.settle_and_lease(undelivered=failed)
+            await self.fail_some(self.fate)
+
+    async def fail_some(self, fate):
+        leased = await self.queue.settle_and_lease(30, BYTES_AT_ONCE)
+        failed = [undelivered(lease, fate, progress=FAILED) for lease in leased.leases]
+        await self.queue.settle_and_lease(undelivered=failed)
+        return len(failed)
 
     async def check(self):
+        # Every message that still waits fails too, and so takes the memory that was only reserved for it.
+        while await self.fail_some(Fate.DEAD_LETTER):
+            pass
         status = await self.queue.status()
         assert status.backlog_messages + status.dead_letters == len(self.accepted)
 
