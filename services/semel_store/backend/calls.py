@@ -25,13 +25,11 @@ class BackendError(SemelError):
 class Script:
     """Lua files of this package, joined so that the later ones can call the earlier ones.
 
-    Unless it is `read_only`, its result is held back until the replicas have all that it wrote or saw. With
-    `any_slot` it may touch keys of several slots, all on the server that runs it.
+    Unless it is `read_only`, its result is held back until the replicas have all that it wrote or saw.
     """
 
-    def __init__(self, *paths: str, read_only: bool = False, any_slot: bool = False) -> None:
-        shebang = f"{SHEBANG},allow-cross-slot-keys" if any_slot else SHEBANG
-        self.source = "\n".join([shebang, *map(_read, ("clock.lua", *paths))])
+    def __init__(self, *paths: str, read_only: bool = False) -> None:
+        self.source = "\n".join([SHEBANG, *map(_read, ("clock.lua", *paths))])
         self.read_only = read_only
 
     @cached_property

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from semel_store.backend.calls import Argument, RedisCall, Script
+from semel_store.backend.calls import Argument, RedisCall
 from semel_store.backend.target import Address
 from semel_store.backend.topologies import Topology
 
@@ -24,7 +24,3 @@ class Shard:
 
     async def command(self, *command: Argument) -> Any:
         return await self._primary.submit(RedisCall(command), 0)
-
-    async def run(self, script: Script, *args: Argument) -> Any:
-        """A read-only script that finds its keys itself."""
-        return await self._primary.submit(RedisCall(("EVALSHA", script.sha, 0, *args), script), 0)
