@@ -13,7 +13,9 @@ from semel_sink.delivery.retry import FORMAT, Progress, StoredAttempt, encode_pr
 from semel_store.api.batches import Store
 from semel_store.backend.backend import Backend
 from semel_store.backend.target import RedisOptions
+from semel_store.queues.trimmer import SHORTEN_PROGRESS
 from semel_store.queues.usage import read_sink_usage
+from semel_store.sink_keys import queue_keys, sink_key
 from tests.store.queue import Queue, digest, row, undelivered
 from tests.support.processes import eventually, redis_server
 
@@ -106,6 +108,33 @@ async def test_ids_are_counted_after_their_messages_have_gone(site):
         await fill(site.queue, 1000, 1, remember=True, start=start)
         await site.queue.drain()
     await site.agrees()
+
+
+async def test_dead_letters_bytes_follow_every_change_of_them(site):
+    queue = site.queue
+
+    async def agrees():
+        dead = site.raw.zrange(sink_key(SINK, "dead"), 0, -1)
+        lengths = sum(site.raw.hstrlen(sink_key(SINK, part), id) for id in dead for part in ("messages", "progress"))
+        usage = await read_sink_usage(site.backend, SINK)
+        assert dead
+        assert not usage.miscounted
+        assert lengths < usage.dead_letter_bytes < 1.1 * lengths
+
+    await fill(queue, 200, 20_000)
+    await fail(queue, progress(4000), Fate.DEAD_LETTER)
+    await fill(queue, 2000, 10, start=200)
+    await fill(queue, 50, 40_000, start=2200)
+    await agrees()
+    await site.call(queues.Skip(SINK, [digest(n) for n in range(2200, 2250)], progress(0)))
+    await agrees()
+    await site.call(queues.Redrive(SINK, [digest(n) for n in range(50)], progress=progress(0)))
+    await agrees()
+    await site.call(queues.Purge(SINK, False, [digest(n) for n in range(50, 100)], NEVER))
+    await agrees()
+    changes = [part for n in range(100, 200) for part in (digest(n), progress(4000), progress(0))]
+    assert await site.backend.run(SHORTEN_PROGRESS, queue_keys(SINK), [NEVER, *changes])
+    await agrees()
 
 
 async def test_skipping_redriving_and_purging_are_counted(site):

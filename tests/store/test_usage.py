@@ -72,7 +72,7 @@ async def test_each_resource_is_weighed_on_its_shard(topology, keys, usage):
     assert (sink["backlogMessages"], sink["deadLetters"]) == (950, 50)
     assert sink["bytes"] == pytest.approx(weight(topology, f"*sink:{{{queue.sink}}}*"), rel=0.2)
     assert sink["backlogBytes"] + sink["deadLetterBytes"] + sink["catalogBytes"] == sink["bytes"]
-    assert sink["deadLetterBytes"] >= sink["backlogBytes"] * 50 // 950 - 1
+    assert sink["deadLetterBytes"] == pytest.approx(50 * 10_000, rel=0.3)
     assert (sink["shareBytes"], sink["shortOfRoom"]) == (None, False)
     assert sink["catalogBytes"] == pytest.approx(weight(topology, f"*{{{queue.sink}}}:ids*"), rel=0.1)
 

@@ -1,5 +1,6 @@
 """A queue that the released store writes, before and beside this one, is counted right."""
 
+import json
 from random import Random
 
 import pytest
@@ -8,6 +9,7 @@ from redis import Redis
 from semel_core.store import queues
 from semel_core.store.client import StoreClient
 from semel_core.store.queues import Fate
+from semel_store.sink_keys import sink_key
 from tests.store.queue import Queue
 from tests.store.test_sink_counts import NEVER, fail, fill, progress
 from tests.support.processes import eventually
@@ -33,6 +35,14 @@ async def test_counts_follow_a_queue_that_both_versions_write(deployment):
         await old.client.call(queues.Redrive(old.sink, [], progress=progress(0)))
     await fill(old, 1000, 100, start=4000)
     await eventually(agrees)
+
+    async def dead_letters_agree():
+        dead = raw.zrange(sink_key(old.sink, "dead"), 0, -1)
+        lengths = sum(raw.hstrlen(sink_key(old.sink, part), id) for id in dead for part in ("messages", "progress"))
+        [shard] = (await new.client.get("/v1/usage", json.loads))["shards"]
+        return shard["sinks"] and lengths < shard["sinks"][0]["deadLetterBytes"] < 1.5 * lengths
+
+    await eventually(dead_letters_agree)
 
     await fail(old, progress(2000, 20))
     await eventually(agrees)

@@ -39,6 +39,7 @@ local function purge_letters()
     if call('ZREM', DEAD, id) == 1 then
       local size = call('HSTRLEN', MESSAGES, id)
       spend(1, size)
+      count_dead_letter(id, -1)
       job.dispose(id, size)
     end
   end

@@ -24,14 +24,15 @@ local BREAKER_THRESHOLD = 32
 -- terms: `shown_at` is when a replica last sent the settings, `tokens` are those of the latest calls that leased,
 -- `rate_at` is GCRA's theoretical arrival time, `outages` is the circuit breaker's count of failures, `held_until` is
 -- the end of a Retry-After, and `quiet_at` is when the last lease that a purge cut short would have expired.
--- `bytes` is the length of all messages, and `padding` what the allocator adds to that. `counts.lua` keeps the counts.
+-- `bytes` is the length of all messages, and `padding` what the allocator adds to that. `dead_bytes` is the part
+-- of those and of `progress_bytes` that dead letters take. `counts.lua` keeps the counts.
 local stored = {
   format = FORMAT, sequence = 0, bytes = 0,
   settings = '', shown_at = 0, tokens = '',
   stopped = 0, suspended = 0, held_until = 0, paused_since = 0, paused_ms = 0, epoch = 0, resumed_at = 0,
   rate_at = 0, outages = 0, probed_at = 0, probed_new_at = 0,
   retime_pass = 0, retime_cursor = '', quiet_at = 0, key_search = '',
-  padding = 0, progress_bytes = 0, detail_bytes = 0, counted_for = '', miscounted = 0,
+  padding = 0, progress_bytes = 0, detail_bytes = 0, dead_bytes = 0, counted_for = '', miscounted = 0,
 }
 do
   local fields, tonumber, type = call('HGETALL', STATE), tonumber, type

@@ -7,7 +7,7 @@
 
 local count = ARGV[2] and cmsgpack.unpack(ARGV[2]) or {
   miscounted = state.miscounted, through = state.sequence, dead = false, after = 0,
-  bytes = 0, padding = 0, progresses = 0, progress_bytes = 0, detail_bytes = 0,
+  bytes = 0, padding = 0, progresses = 0, progress_bytes = 0, detail_bytes = 0, letters = 0, dead_bytes = 0,
 }
 local index = count.dead and DEAD or PENDING
 local page = call('ZRANGE', index, count.after + 1, count.through, 'BYSCORE', 'LIMIT', 0, ARGV[1], 'WITHSCORES')
@@ -18,11 +18,15 @@ for at = 1, #page, 2 do
     count.progresses, count.progress_bytes = count.progresses + 1, count.progress_bytes + string_bytes(length)
     count.detail_bytes = count.detail_bytes + detail_of(length)
   end
+  if count.dead then
+    count.letters, count.dead_bytes = count.letters + 1, count.dead_bytes + stored_bytes(size, length)
+  end
 end
 
 local done = #page == 0 and count.dead
 if done then
-  scale_counts(count.bytes, count.padding, count.progresses, count.progress_bytes, count.detail_bytes)
+  scale_counts(count.bytes, count.padding, count.progresses, count.progress_bytes, count.detail_bytes,
+    count.letters, count.dead_bytes)
   -- If an older store has written meanwhile, the queue stays due for another count.
   if state.miscounted == count.miscounted then state.miscounted = 0 end
 elseif #page == 0 then

@@ -26,6 +26,7 @@ for _, id in ipairs(candidates) do
     local _, ordering_key = decode_message(value)
     if ordering_key and format_of(call('HGET', PROGRESS, id)) <= format_of(new_progress) then
       call('ZREM', DEAD, id)
+      count_dead_letter(id, -1)
       push(ids, id)
       push(ordering_keys, ordering_key)
       set_progress(id, new_progress)

@@ -59,6 +59,7 @@ local function put_back(lease, fate, due, progress)
   end
   if fate == DEAD_LETTER then
     call('ZADD', DEAD, sequence, id)
+    count_dead_letter(id, 1)
     call('ZREM', PENDING, id)
     call('ZREM', FAILING, id)
     if ordering_key ~= '' then unblock_successors({id}, {ordering_key}) end

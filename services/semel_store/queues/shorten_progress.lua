@@ -7,7 +7,13 @@
 local before = state.progress_bytes
 for at = 2, #ARGV, 3 do
   if before - state.progress_bytes >= tonumber(ARGV[1]) then break end
-  if call('HGET', PROGRESS, ARGV[at]) == ARGV[at + 1] then set_progress(ARGV[at], ARGV[at + 2]) end
+  local id = ARGV[at]
+  if call('HGET', PROGRESS, id) == ARGV[at + 1] then
+    local dead = call('ZSCORE', DEAD, id)
+    if dead then count_dead_letter(id, -1) end
+    set_progress(id, ARGV[at + 2])
+    if dead then count_dead_letter(id, 1) end
+  end
 end
 local freed = before - state.progress_bytes
 save_counts()

@@ -23,6 +23,7 @@ end
 function job.dispose(id)
   call('ZADD', DEAD, sequences[id], id)
   if call('HEXISTS', PROGRESS, id) == 0 then set_progress(id, ARGV[3]) end
+  count_dead_letter(id, 1)
   sequences[id] = nil
 end
 

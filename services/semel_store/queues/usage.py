@@ -12,7 +12,7 @@ READ_USAGE = counting_script("queues/usage.lua", "queues/read_usage.lua", read_o
 class SinkUsage(NamedTuple):
     bytes: int  # This is the sum of the backlog's, the dead letters' and the catalog's.
     backlog_messages: int
-    backlog_bytes: int  # The queue's memory is split between the backlog and the dead letters by their numbers.
+    backlog_bytes: int
     dead_letters: int
     dead_letter_bytes: int
     catalog_bytes: int
