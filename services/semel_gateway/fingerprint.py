@@ -4,32 +4,20 @@ A request's head is [method, target, media type, [[parameter, value], ...], [[he
 parameters and headers are sorted by name. The headers are Content-Encoding, those that override the method, and the
 policy's `fingerprintHeaders`. `form` says what stands for the body:
 
-    "json"       the text without spacing, members sorted, strings escaped only where they must be, numbers as written
-                 (but -0 as 0)
+    "json"       the form that canonical_json.py describes
     "multipart"  the SHA-256 of each stretch between the boundaries, one after the other
     "bytes"      the body itself. Whatever cannot be made canonical safely and quickly has this form.
 """
 
-import gc
 from collections.abc import Iterable
 from hashlib import sha256
-from itertools import accumulate
-
-import msgspec
 
 from semel_core.api.asgi import Header
+from semel_gateway.canonical_json import canonical_json
 from semel_gateway.rules import OVERRIDE_HEADERS
 
-MAX_JSON_BYTES = 2**20  # parsing holds the interpreter's lock, and takes many times the text's memory
-MAX_JSON_DEPTH = 128  # far below the parser's own limit, which varies with the Python version
 MAX_PARTS = 1000  # each costs a step in Python
 MAX_CONTENT_TYPE_BYTES = 1024  # Each parameter costs a step in Python too.
-
-_decode_json = msgspec.json.Decoder(float_hook=msgspec.Raw).decode
-_encode_json = msgspec.json.Encoder(order="sorted").encode
-_NOT_BRACKETS = bytes(set(range(256)) - set(b'"[]{}'))
-_NOT_COLONS = bytes(set(range(256)) - set(b'":'))
-_DEPTH_STEPS = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")  # as signed bytes
 
 
 class Fingerprinter:
@@ -67,37 +55,6 @@ def _parse_content_type(value: bytes) -> tuple[bytes, list[Header], bytes]:
     if (charset := parameters.pop(b"charset", b"utf-8").lower()) != b"utf-8":
         parameters[b"charset"] = charset
     return media_type.strip(), sorted(parameters.items()), boundary
-
-
-def canonical_json(text: bytes) -> bytes | None:
-    """The canonical form of a JSON text. None if it is huge, deep or malformed, or repeats a member."""
-    if len(text) > MAX_JSON_BYTES:
-        return None
-    if text.count(b"{") + text.count(b"[") > MAX_JSON_DEPTH and _is_too_deep(text):
-        return None
-    gc.disable()  # a parsed text has no cycles, and searching its many lists for them would double the time
-    try:
-        canonical = _encode_json(_decode_json(text))
-    except ValueError:
-        return None
-    finally:
-        gc.enable()
-    # Parsing keeps the last of a repeated member, where the app may take the first. Its colon is then missing.
-    if b"\\u003" not in text:  # no colon is escaped, so those inside strings are the same on both sides
-        return canonical if canonical.count(b":") == text.count(b":") else None
-    return canonical if _outside_strings(canonical, _NOT_COLONS) == _outside_strings(text, _NOT_COLONS) else None
-
-
-def _is_too_deep(text: bytes) -> bool:
-    steps = _outside_strings(text, _NOT_BRACKETS).translate(_DEPTH_STEPS)
-    return max(accumulate(memoryview(steps).cast("b")), default=0) > MAX_JSON_DEPTH
-
-
-def _outside_strings(text: bytes, ignored: bytes) -> bytes:
-    if b"\\" in text:
-        text = text.replace(b"\\\\", b"").replace(b'\\"', b"")
-    # Removing two adjacent quotes moves no other byte into or out of a string, and leaves the split few pieces.
-    return b"".join(text.translate(None, ignored).replace(b'""', b"").split(b'"')[::2])
 
 
 def digest_parts(body: bytes, boundary: bytes) -> bytes | None:

@@ -1,17 +1,15 @@
 import json
+import random
+import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from semel_gateway.fingerprint import (
-    MAX_JSON_BYTES,
-    MAX_JSON_DEPTH,
-    MAX_PARTS,
-    Fingerprinter,
-    canonical_json,
-    digest_parts,
-)
+from semel_gateway.canonical_json import MAX_JSON_BYTES, MAX_JSON_DEPTH, canonical_json
+from semel_gateway.fingerprint import MAX_PARTS, Fingerprinter, digest_parts
+from tests.gateway.json_texts import plain_canonical_json, random_text
 
 JSON = b"application/json"
 
@@ -79,6 +77,39 @@ def test_json_limits():
     assert canonical_json(b'"%s"' % (b"[" * 1000)) is not None
     assert canonical_json(b"1".ljust(MAX_JSON_BYTES)) == b"1"
     assert canonical_json(b"1".ljust(MAX_JSON_BYTES + 1)) is None
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_json_has_the_form_that_stored_digests_depend_on(seed):
+    chance = random.Random(seed)
+    texts = [random_text(chance) for _ in range(2000)]
+    expected = [plain_canonical_json(text) for text in texts]
+    assert 400 < expected.count(None) < 1600
+    for text, canonical in zip(texts, expected, strict=True):
+        assert canonical_json(text) == canonical, text
+
+
+def test_no_character_grows_in_the_canonical_form():
+    """If one did, it could make up for the length of a repeated member, and hide it."""
+    characters = "".join(chr(code) for code in range(sys.maxunicode + 1) if not 0xD800 <= code < 0xE000)
+    for start in range(0, len(characters), 100_000):
+        shortest = json.dumps(characters[start : start + 100_000], ensure_ascii=False).encode()
+        assert canonical_json(shortest) == shortest
+    assert all(canonical_json(b'"%c"' % control) is None for control in range(32))
+
+
+@pytest.mark.parametrize(("opening", "closing"), [(b"[", b"]"), (b'{"]":', b"}"), (b'["]",', b",1.5]")])
+@pytest.mark.parametrize(("inner", "levels"), [(b"1.5", 0), (b'"["', 0), (b"[]", 1), (b"{}", 1), (b'{"a":[1]}', 2)])
+def test_only_arrays_and_objects_count_as_levels(opening, closing, inner, levels):
+    deepest = opening * (MAX_JSON_DEPTH - levels) + inner + closing * (MAX_JSON_DEPTH - levels)
+    assert canonical_json(deepest) == deepest
+    assert canonical_json(opening + deepest + closing) is None
+
+
+@pytest.mark.parametrize("depth", [500, 5000, MAX_JSON_BYTES // 3])
+def test_very_deep_json_is_compared_as_bytes_on_a_thread_too(depth):
+    with ThreadPoolExecutor(1) as thread:
+        assert thread.submit(canonical_json, nested(depth)).result() is None
 
 
 def test_which_headers_matter():
