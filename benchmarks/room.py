@@ -37,8 +37,8 @@ def used(system):
 
 def policy_usage(system):
     headers = {"Authorization": f"Bearer {system.admin_token()}"}
-    [shard] = control.get(f"{system.store.url}/v1/usage", headers=headers).json()["shards"]
-    return shard["policies"][0]
+    [policy] = control.get(f"{system.store.url}/v1/usage", headers=headers).json()["policies"]
+    return policy
 
 
 def run_keys(system, post, count):
