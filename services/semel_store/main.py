@@ -36,8 +36,10 @@ async def run(
             backend.watch(),
             store.evictor.run(),
             store.trimmer.run(),
+            store.records.keep_registering(),
             store.catalogs.keep_filters(),
             access.follow_key_file(),
         )
+        await store.records.register()
     finally:
         await backend.close()

@@ -29,6 +29,10 @@ for _, key in ipairs(KEYS) do
   if expiry > 0 and expiry < now then call('DEL', key) end
 end
 """
+CLAIM = """
+local stored = redis.pcall('SET', KEYS[1], ARGV[1], 'NX', 'GET', 'PXAT', string.format('%d', now + ARGV[2]))
+return type(stored) == 'table' and 0 or stored
+"""
 
 _decode = msgspec.msgpack.Decoder(list[AnyRecordOperation]).decode
 
@@ -66,7 +70,19 @@ class SimulatedBackend:
             script: connection.register_script(script.source.replace(real_clock, CLOCK))
             for script in (records.APPLY, recovery.GET, recovery.SETTLE)
         }
+        self._connection, self._claim = connection, connection.register_script(CLOCK + CLAIM)
         self.keys = set()
+
+    def run_plain(self, commands):
+        """Redis would count the expiry from its own clock."""
+        *claims, lists = commands
+        replies = []
+        for _, key, value, *_, milliseconds in claims:
+            self.keys.add(key)
+            replies.append(self._claim([key], [value, milliseconds, EPOCH_MS + int(now() * 1000)]))
+        done = asyncio.get_running_loop().create_future()
+        done.set_result([*replies, self._connection.mget(lists[1:])])
+        return done
 
     def room(self):
         return Room([])

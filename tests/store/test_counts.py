@@ -36,6 +36,7 @@ async def site(tmp_path):
                 at = (await Sweeper(backend, store.ledgers).step(POLICY, Sweep(*args, **options), at)).next
 
         async def counted():
+            await store.records.register()
             return (await store.ledgers.read(POLICY)).totals
 
         client = SimpleNamespace(call=call)

@@ -48,7 +48,7 @@ class Store:
         self.ledgers = Ledgers(backend)
         self.evictor = Evictor(backend, self.ledgers, self.resource_index)
         self.trimmer = Trimmer(backend, self.resource_index)
-        self._records = Records(backend, self.ledgers)
+        self.records = Records(backend, self.ledgers)
         self.forgetter = Forgetter(backend, self.ledgers)
         self.meter = Meter(backend, self.resource_index)
         self._handlers: dict[type, Callable[[Backend, Any], Awaitable[Result]]] = {
@@ -114,7 +114,7 @@ class Store:
         try:
             if isinstance(first, RecordOperation):
                 self.resource_index.note(POLICY, first.resource)
-                return await self._records.apply(group, reply_bytes)
+                return await self.records.apply(group, reply_bytes)
             if isinstance(first, queues.Publish):
                 self.resource_index.note(SINK, first.resource)
                 return [*await publishing.publish(self._backend, self.catalogs, self.trimmer, group)]

@@ -1,11 +1,11 @@
 """The store's interface to Redis. It sends scripts in pipelines, and turns Redis's errors into BackendError."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Awaitable, Sequence
 from typing import Any
 
 from semel.errors import SemelError
-from semel_store.backend.calls import Argument, BackendError, RedisCall, Script
+from semel_store.backend.calls import Argument, BackendError, Command, RedisCall, Script
 from semel_store.backend.health import Unfit
 from semel_store.backend.memory import Room
 from semel_store.backend.polls import Polls
@@ -43,6 +43,10 @@ class Backend:
 
     async def run(self, script: Script, keys: Sequence[str], args: Sequence[Argument], size: int = 0) -> Any:
         return await self._topology.run(script, keys, args, size)
+
+    def run_plain(self, commands: Sequence[Command]) -> Awaitable[list[Any]]:
+        """Send commands that may write, outside a cluster. Each has a reply, which may be Redis's refusal of it."""
+        return self._topology.submit(RedisCall(commands[-1], before=commands[:-1]), 0)
 
     async def command(self, name: str, key: str, *args: Argument) -> Any:
         """A command that reads one key."""

@@ -1,6 +1,7 @@
 """What the backend sends to Redis, and how that can fail. No I/O."""
 
 import hashlib
+from collections.abc import Sequence
 from functools import cached_property
 from importlib.resources import files
 from typing import NamedTuple
@@ -48,10 +49,11 @@ class RedisCall(NamedTuple):
     command: Command
     script: Script | None = None
     asking: bool = False  # The call follows an ASK redirect, so ASKING is sent before it.
+    before: Sequence[Command] = ()  # These may write, and go first. The reply is then a list of all the replies.
 
     @property
     def needs_replicas(self) -> bool:
-        return self.script is not None and not self.script.read_only
+        return not self.script.read_only if self.script else bool(self.before)
 
     @property
     def key(self) -> str:

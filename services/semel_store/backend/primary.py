@@ -186,14 +186,16 @@ class Primary:
 
     async def _round_trip(self, calls: list[RedisCall]) -> list[Any]:
         commands: list[Command] = []
-        places = []
+        spans: list[slice | int] = []
         for call in calls:
             if call.asking:
                 commands.append(("ASKING",))
-            places.append(len(commands))
+            start = len(commands)
+            commands += call.before
             commands.append(call.command)
+            spans.append(slice(start, len(commands)) if call.before else start)
         replies = await self._link.round_trip(commands)
-        return [replies[place] for place in places] if len(commands) > len(calls) else replies
+        return [replies[span] for span in spans] if len(commands) > len(calls) else replies
 
     async def _confirm(self, calls: list[RedisCall], replies: list[Any]) -> None:
         ran = [n for n, call in enumerate(calls) if call.needs_replicas and not isinstance(replies[n], ResponseError)]

@@ -38,7 +38,8 @@ function actions.evict(key, record)
   local _, body_bytes = cost_of(key, record)
   local had_body = record.tail_bytes > 0
   if body_bytes == 0 or had_body and not is_failure(record) and record.ends_at > sweep.until_ms then return end
-  if key.records then
+  -- A key that is indexed only because of its large response can move too.
+  if key.records and call('ZCARD', key.name) > #(marks_of(record.terms)) then
     count(key, record, -1)
     save(key, record, '')
   else
@@ -82,7 +83,7 @@ local function sweep_bodiless(hash, cursor)
 end
 
 local function sweep_key(name, cursor)
-  local key = open(name, true)
+  local key = open(name)
   if not key then return MUST_MIGRATE end
   if not key.records then
     visit(key, not key.bodiless and key.only)

@@ -73,7 +73,9 @@ local function describe(key, rivals, op)
 end
 
 local function write(key, op, record, tail)
+  local was_listed = not record.unregistered
   save(key, record, tail)
+  if record.state == DONE and not was_listed then return end
   local unfinished, entry = unfinished_entry(key, op.digest, record)
   if record.state == DONE then call('ZREM', unfinished, entry)
   else call('ZADD', unfinished, formatted[expires_at(record)], entry) end
@@ -162,8 +164,11 @@ local operations, results = {claim, renew, complete, abandon, release}, {}
 local op = {} -- one table for them all, which spares the garbage collector
 
 local function apply(name, kind)
-  local key = open(name)
-  return key and operations[kind](key, op) or MUST_MIGRATE
+  local operation = operations[kind]
+  local key = open(name, operation == complete)
+  if not key then return MUST_MIGRATE end
+  if key.only and key.only.unregistered and operation ~= complete then write(key, op, key.only, tail_of(key, key.only)) end
+  return operation(key, op)
 end
 
 for n = 1, #KEYS - 1 do

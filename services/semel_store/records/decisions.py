@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from semel_core.store.records import REDIRECT_STATUSES, UNIDENTIFIED, Claim, Outcome, Verdict, is_success
 
-NO_DIGEST = bytes(8)
+NO_DIGEST, NO_IDENTITY = bytes(8), bytes(16)
 ONCE = b"once".ljust(16, b"\0")  # the identity of a claim that came through the key API
 
 
@@ -41,15 +41,16 @@ class StoredRecord(NamedTuple):
     response: bytes
 
 
-def terms_of(claim: Claim) -> Terms:
+def terms_of(claim: Claim) -> tuple[bytes, bytes, bytes, bytes, int]:
+    """The fields of its Terms. Every claim is packed from these, and a plain tuple is quicker to make."""
     scoped = claim.identified_by != UNIDENTIFIED
-    identity = claim.identified_by + claim.caller[:8] if scoped else claim.user.ljust(16, b"\0")
-    return Terms(claim.caller, claim.request, claim.steady.ljust(8, b"\0"), identity, claim.redrive)
+    identity = claim.identified_by + claim.caller[:8] if scoped else claim.user or NO_IDENTITY
+    return claim.caller, claim.request, claim.steady or NO_DIGEST, identity, claim.redrive
 
 
 def decide(claim: Claim, records: Iterable[StoredRecord]) -> Verdict | None:
     """What the key's records answer to a claim. None if they all let it run."""
-    new = terms_of(claim)
+    new = Terms(*terms_of(claim))
     standing = [record for record in records if _stands_against(record, claim, new)]
     if not standing:
         return None

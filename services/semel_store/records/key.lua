@@ -1,7 +1,7 @@
 -- How the records of one idempotency key are kept.
 --
--- Nearly every key has one record, and is a plain string that holds it. A key that gains a second record or a tombstone
--- becomes *indexed*, so that any number of callers can use it at a bounded cost for each. It is then a sorted set of:
+-- Nearly every key has one record, and is a plain string that holds it. A key that gains a second record, a tombstone or
+-- a large response becomes *indexed*. Any number of callers can then use it, at a bounded cost. It is a sorted set of:
 --
 --   mark .. identity .. owner   for each of a record's marks (see `marks_of`)
 --   't' .. owner .. moment      a tombstone, which refuses a stalled copy of a claim that was released
@@ -17,6 +17,7 @@
 -- record. Scripts leave such a hash to `migrate.lua`.
 
 local TOMBSTONE_MS = 15 * 60 * 1000 -- as long as TCP keeps trying to deliver a stalled claim
+local MAX_PLAIN_TAIL_BYTES = 8192 -- A plain claim gets the whole string back, so this bounds a batch's reply.
 local MAX_MATCHES = 32 -- in one range of the index
 local PRUNE_MEMBERS = 8 -- more than any operation adds, so that the index stays bounded
 local GENERATIONS_PER_LIFE = 4 -- more would free memory sooner, but a new key is looked for in each
@@ -76,13 +77,21 @@ local function open_missing(name)
   return {name = name}
 end
 
--- Returns nothing for a key that must be migrated first. With `header_only`, a large response is not copied into Lua.
-local function open(name, header_only)
-  local value
-  if header_only then value = redis.pcall('GETRANGE', name, 0, HEADER_BYTES) else value = redis.pcall('GET', name) end
-  if not value or value == '' then return open_missing(name) end
+-- Returns nothing for a key that must be migrated first.
+local function open(name, completing)
+  local value = redis.pcall('GET', name)
+  if not value then return open_missing(name) end
   if type(value) == 'string' then
-    local record = decode(value, header_only and call('STRLEN', name))
+    local record = decode(value)
+    if record.claimed_at == 0 then -- It is a plain claim: see `plain_claims.py`.
+      local moved = not completing and open_missing(name)
+      if moved and moved.only then
+        call('DEL', name) -- The key was in use, so the store never confirmed this claim.
+        return moved
+      end
+      local ends_at = call('PEXPIRETIME', name) - record.retention
+      record.claimed_at, record.ends_at, record.unregistered = ends_at - record.ends_at, ends_at, true
+    end
     return expires_at(record) > now and {name = name, only = record, value = value} or {name = name}
   end
   if call('TYPE', name).ok ~= 'hash' and not call('ZSCORE', name, MIGRATING) then return as_indexed(name) end
@@ -109,6 +118,8 @@ end
 
 -- Adds a record to the ledger, or with a `sign` of -1 takes it out.
 local function count(key, record, sign)
+  if sign < 0 and record.unregistered then return end
+  record.unregistered = nil
   local key_bytes, body_bytes = cost_of(key, record)
   local bucket = key.bodiless and generation_of(key) or bucket_of(expires_at(record), life_of(record))
   tally(bucket, sign, sign * key_bytes, sign * body_bytes, is_failure(record) and sign * body_bytes or 0)
@@ -142,7 +153,9 @@ end
 
 local function load_indexed(key, owner)
   local header = call('HGET', key.records, 'h' .. owner)
-  return header and decode(header, #header + call('HSTRLEN', key.records, 'b' .. owner))
+  local record = header and decode(header)
+  if record then record.tail_bytes = call('HSTRLEN', key.records, 'b' .. owner) end
+  return record
 end
 
 local function load(key, owner)
@@ -190,7 +203,8 @@ end
 
 -- Adds a record. To change one, call `count` with -1 for it before the change, and then this.
 function save(key, record, tail)
-  if key.only and key.only.owner ~= record.owner then make_indexed(key) end
+  if key.only and key.only.owner == record.owner then key.only = nil end
+  if key.only or #tail > MAX_PLAIN_TAIL_BYTES then make_indexed(key) end
   record.header, record.tail_bytes = encode(record), #tail
   if key.records then
     local marks, _, identity = marks_of(record.terms)

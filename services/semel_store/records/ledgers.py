@@ -71,6 +71,7 @@ class Account:
     def __init__(self, policy: str, clustered: bool) -> None:
         self.names = [ledger_key(policy, slot) for slot in SLOTS] if clustered else [ledger_key(policy)]
         self.totals = Totals()
+        self.has_room_to_spare = False  # If so, a new key needs no script to admit it.
         self._parts = [Totals()] * len(self.names)
 
     def part_of(self, slot: int) -> int:
@@ -110,7 +111,11 @@ class Ledgers:
 
     def check(self, policy: str, room: Room) -> Standing:
         """Call for an eviction if the policy needs one."""
-        standing = Standing.of(self.account(policy).totals, room)
+        account = self.account(policy)
+        standing = Standing.of(account.totals, room)
+        account.has_room_to_spare = (
+            not account.totals.has_bodiless and account.totals.bytes < HIGH_WATER * standing.share
+        )
         if standing.excess_bytes and policy not in self.over_high_water:
             self.over_high_water.add(policy)
             self.went_over.set()

@@ -25,8 +25,8 @@ local function newer_format(value)
   error('a key record has format ' .. string.byte(value) .. ', which a newer Semel wrote')
 end
 
--- `value` begins with a header. `size` is the length of the header and what follows it, if that is not the value's.
-local function decode(value, size)
+-- `value` begins with a header.
+local function decode(value)
   local format, _, _, length = string.byte(value, 1, 4)
   if format ~= FORMAT then newer_format(value) end
   local header = string.sub(value, 1, length)
@@ -35,7 +35,7 @@ local function decode(value, size)
   return {
     state = state, resolved = resolved == 1, status = status, claimed_at = claimed_at, ends_at = ends_at,
     retention = retention, owner = owner, terms = terms, redirected_from = redirected_from,
-    header = header, tail_bytes = (size or #value) - length,
+    header = header, tail_bytes = #value - length,
   }
 end
 
