@@ -13,10 +13,8 @@ import uvloop
 from semel_cli.imports import hidden
 from semel_core.runtime.tasks import task_group
 
-# structlog would load rich to draw tracebacks, and uvicorn would load watchfiles for --reload: 6 MiB, both unused.
-with hidden("rich", "watchfiles"):
-    import uvicorn  # noqa: F401
-
+# structlog would load rich to draw tracebacks, which are never drawn and would cost a sidecar 3 MiB.
+with hidden("rich"):
     from semel_core.runtime.logs import configure_logging
 
 # The garbage collector runs after this many allocations. Requests leave no cycles for it to free, yet at the default of

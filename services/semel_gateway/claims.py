@@ -3,8 +3,11 @@
 import asyncio
 import contextlib
 import copy
+import math
 import time
 from collections import deque
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import msgspec
@@ -13,7 +16,7 @@ import structlog
 from semel_core.config.policy_settings import DynamicSettings
 from semel_core.runtime.memory import MemoryBudget
 from semel_core.store import records
-from semel_core.store.client import StoreClient, StoreUnavailable
+from semel_core.store.client import StoreClient
 from semel_core.store.records import Outcome, Verdict
 from semel_gateway.memory import RESPONSE_COPIES
 from semel_gateway.messages import REDRIVE, Request, parse_redrive
@@ -33,6 +36,7 @@ MAX_RESENDS = 256  # Endings are resent this many at a time, so that new claims 
 
 Ending = records.Complete | records.Abandon | records.Release
 
+_CLAIMED = Outcome.CLAIMED  # Looking up an enum's member is slow.
 _encode = msgspec.msgpack.Encoder().encode
 
 
@@ -49,7 +53,6 @@ class ClaimAttempt:
         policy: DynamicSettings,
         key: str,
         request: Request,
-        path: bytes,
     ) -> None:
         # Each operation on the claim begins with these fields.
         self.address = (resource, seal.key, seal.caller, next(random_bytes))
@@ -60,13 +63,13 @@ class ClaimAttempt:
             int((policy.upstream_timeout + MARGIN_SECONDS) * 1000),
             round(policy.retention * 1000),
             policy.on_unknown_outcome == "Reexecute",
-            _encode((key, request.method, path[:MAX_NOTE_PATH_BYTES].decode(errors="ignore"))),
+            _encode((key, request.method, request.path[:MAX_NOTE_PATH_BYTES].decode(errors="ignore"))),
             seal.steady,
             seal.user,
             destination(request, seal.key),
             parse_redrive(request.fields[REDRIVE]) if REDRIVE in request.fields else 0,
             policy.release_on_status,
-            max_stored_bytes=policy.max_stored_bytes or 0,
+            policy.max_stored_bytes or 0,
         )
         self.confirmed = False
         self.lapses_at = 0.0  # This is by our own clock, and is never later than by the store's.
@@ -76,9 +79,9 @@ class ClaimAttempt:
         self.operation = msgspec.structs.replace(self.operation, owner=self.address[3])
 
     @property
-    def send_by(self) -> float | None:
+    def send_by(self) -> float:
         """The latest time to forward the request. After it, the claim may lapse and the key be taken."""
-        return self.lapses_at - MARGIN_SECONDS / 2 if self.confirmed else None
+        return self.lapses_at - MARGIN_SECONDS / 2 if self.confirmed else math.inf
 
 
 class _Unstored(NamedTuple):
@@ -99,11 +102,15 @@ class Claims:
         metrics.claims.set_function(lambda: len(self._held))
         metrics.unstored_bytes.set_function(lambda: self._unstored_bytes)
 
-    async def take(self, claim: ClaimAttempt) -> Verdict:
+    def take(self, claim: ClaimAttempt, then: Callable[[Verdict | Exception], None]) -> None:
         """Ask for the key. After CLAIMED, and after StoreUnavailable too, the claim must be given an ending."""
         claim.lapses_at = time.monotonic() + claim.operation.run_ms / 1000
-        verdict = await self._store.call(claim.operation)
-        if verdict.outcome is Outcome.CLAIMED:
+        self._store.send(claim.operation, 0, partial(self._on_verdict, claim, then))
+
+    def _on_verdict(
+        self, claim: ClaimAttempt, then: Callable[[Verdict | Exception], None], verdict: Verdict | Exception
+    ) -> None:
+        if isinstance(verdict, Verdict) and verdict.outcome is _CLAIMED:
             claim.confirmed = True
             self._held.add(claim)
         elif type(verdict) is records.ResentVerdict:
@@ -111,20 +118,26 @@ class Claims:
             # that waits and asks again needs another.
             self.end_later(copy.copy(claim), records.Release(*claim.address))
             claim.change_owner()
-        return verdict
+        then(verdict)
 
-    async def end(self, claim: ClaimAttempt, ending: Ending) -> bool:
-        """Tell the store how the claim ended, and say whether that landed. If the store is away, keep trying."""
+    def end(self, claim: ClaimAttempt, ending: Ending, then: Callable[[bool], None]) -> None:
+        """Tell the store how the claim ended, and `then` whether that landed. If the store is away, keep trying."""
         if claim.confirmed:
-            try:
-                result = await self._store.call(ending, _payload_bytes(ending))
-            except StoreUnavailable as error:
-                log.warning("ending_postponed", key=ending.key.hex(), error=str(error))
-            else:
-                self._forget(claim, ending, stored=result.held)
-                return result.held and not result.body_dropped
-        self.end_later(claim, ending)
-        return False
+            self._store.send(ending, _payload_bytes(ending), partial(self._on_ended, claim, ending, then))
+        else:
+            self.end_later(claim, ending)
+            then(False)
+
+    def _on_ended(
+        self, claim: ClaimAttempt, ending: Ending, then: Callable[[bool], None], result: records.Held | Exception
+    ) -> None:
+        if isinstance(result, records.Held):
+            self._forget(claim, ending, stored=result.held)
+            then(result.held and not result.body_dropped)
+        else:
+            log.warning("ending_postponed", key=ending.key.hex(), error=str(result))
+            self.end_later(claim, ending)
+            then(False)
 
     def end_later(self, claim: ClaimAttempt, ending: Ending) -> None:
         if type(ending) is records.Complete and not self._has_room(claim, ending):

@@ -10,7 +10,9 @@ from semel_core.config import PolicyFolder
 from semel_core.http import Pool, split_url
 from semel_core.runtime.reloading_value import ReloadingValue
 from semel_core.runtime.tasks import run_with_background
-from semel_core.server import BodyBudget, Listen, serve
+from semel_core.server import BodyBudget, Listen
+from semel_core.server.load import Load
+from semel_core.server.serving import plain_listener, serve_with
 from semel_core.store.client import StoreClient
 from semel_gateway import memory
 from semel_gateway.app import Gateway
@@ -54,10 +56,11 @@ async def run(
 
         verifier = TokenVerifier(config.static.scope.jwt)
     protector = Protector(config, upstream, claims, verifier, budget, transfers, metrics, stop)
-    gateway = Gateway(config, upstream, transfers, protector, metrics)
+    load = Load(memory.CAPACITY, budget)
+    gateway = Gateway(config, protector, load)
 
     async def serve_then_store() -> None:
-        await serve(gateway, listen, stop=stop, config=folder.describe, capacity=memory.CAPACITY, budget=budget)
+        await serve_with(plain_listener(gateway.handle), load, listen, stop=stop, config=folder.describe)
         await claims.drain(STOP_STORING_SECONDS)
 
     chores = [folder.follow(gateway.apply), claims.keep_renewing(), claims.keep_storing()]

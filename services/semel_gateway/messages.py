@@ -1,9 +1,11 @@
 """What the gateway changes in the requests and responses that cross it."""
 
-from semel_core.api.asgi import Header, Scope
+from semel_core.api.asgi import Header
 from semel_core.api.problems import Problem
 from semel_core.http import HOP_BY_HOP
-from semel_core.http.headers import ReceivedHeaders
+from semel_core.http.headers import ReceivedHeaders, encode_head
+from semel_core.http.pool import METHODS_WITH_BODY
+from semel_core.server import RequestCycle
 from semel_core.store.records import MAX_REDRIVE
 
 REDRIVE = b"idempotency-redrive"
@@ -15,18 +17,29 @@ _NOT_FORWARDED = HOP_BY_HOP | {b"expect"}
 class Request:
     """`headers` is what the app is sent. `fields` has them by lower-case name, with repeated values a line each."""
 
-    __slots__ = ("fields", "headers", "method", "target")
+    __slots__ = ("_default_host", "_peer", "fields", "headers", "method", "path", "target")
 
-    def __init__(self, scope: Scope, default_host: bytes) -> None:
-        self.method: str = scope["method"]
-        self.target: bytes = scope["target"]
-        forwarded = end_to_end(scope["headers"], _NOT_FORWARDED)
-        self.headers = headers = forwarded.original.copy()
-        self.fields = fields = forwarded.fields
+    def __init__(self, cycle: RequestCycle, default_host: bytes) -> None:
+        self.method, self.target, self.path = cycle.method, cycle.target, cycle.raw_path
+        forwarded = end_to_end(cycle.headers, _NOT_FORWARDED)
+        self.headers, self.fields = forwarded.original, forwarded.fields
+        self._default_host, self._peer = default_host, cycle.client.peer
+
+    def encode(self, length: int | None, body: bytes, *, always_framed: bool = False) -> bytes:
+        """The head for a body of this length, or for a chunked one, and then `body`.
+
+        With `always_framed`, an empty POST gets a length too, as servers expect.
+        """
+        fields, method, added = self.fields, self.method.encode(), []
         if b"host" not in fields:
-            headers.append((b"host", default_host))
-        if b"x-forwarded-for" not in fields and scope["client"]:
-            headers.append((b"x-forwarded-for", scope["client"][0].encode()))
+            added.append((b"host", self._default_host))
+        if b"x-forwarded-for" not in fields and self._peer:
+            added.append((b"x-forwarded-for", self._peer[0].encode()))
+        if length is None:
+            added.append((b"Transfer-Encoding", b"chunked"))
+        elif b"content-length" not in fields and (length or (always_framed and method in METHODS_WITH_BODY)):
+            added.append((b"Content-Length", b"%d" % length))
+        return encode_head(b"%b %b HTTP/1.1" % (method, self.target), self.headers + added) + body
 
 
 def parse_redrive(value: bytes) -> int:

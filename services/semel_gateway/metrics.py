@@ -11,6 +11,7 @@ from prometheus_client.core import CounterMetricFamily, HistogramMetricFamily, M
 from prometheus_client.registry import Collector
 from prometheus_client.utils import floatToGoString
 
+from semel_core.api.problems import Problem
 from semel_core.config import PolicyConfig
 
 _POLICY = ("namespace", "policy")
@@ -37,6 +38,10 @@ class Metrics:
         self.answers_lost = LOST.labels(*policy)
         self.config_rejected = REJECTED.labels(*policy)
         _BY_POLICY[policy] = self
+
+    def count_failure(self, error: Exception) -> None:
+        if isinstance(error, Problem):
+            self.requests[error.code] += 1
 
     def observe_upstream(self, seconds: float) -> None:
         self.upstream_counts[bisect_left(_SECONDS, seconds)] += 1

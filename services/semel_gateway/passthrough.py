@@ -1,72 +1,121 @@
-"""An unprotected request: streamed both ways, with no limit on its size or time."""
+"""An unprotected request: streamed both ways, with no limit on its size or time.
 
-import asyncio
+A request that has arrived whole, and a response that does, go by callbacks. Streams and tunnels take a task.
+"""
+
+import math
 import time
 from collections.abc import AsyncIterator
 
 import structlog
+from msgspec import Struct
 
 from semel_core.http import NotSent, OutcomeUnknown, Pool, Response, splice
+from semel_core.http.connection import Outgoing
 from semel_core.server import ClientGone, RequestCycle
 from semel_gateway import refusals
 from semel_gateway.memory import Transfers
 from semel_gateway.messages import Request, end_to_end, upgrade_headers
+from semel_gateway.metrics import Metrics
 
 log = structlog.get_logger()
 
 CONNECT_SECONDS = 10.0  # the app is in the same pod; this allows for a few dropped attempts while it is busy
 
 
-async def pass_through(upstream: Pool, transfers: Transfers, cycle: RequestCycle, request: Request) -> None:
-    # If the whole body has arrived, the pool needs no task to upload it.
-    body = _chunks(cycle) if cycle.more_body and cycle.request_length != 0 else cycle.take_body()
-    if cycle.disconnected:
-        raise ClientGone
-    if isinstance(body, bytes):
-        cycle.share.take(len(body))
-    task = asyncio.current_task()
-    assert task is not None
-    cycle.on_disconnect = task.cancel  # the app then sees the client leave, as it would without a gateway
-    headers = request.headers
-    if cycle.wants_upgrade:
-        headers = headers + upgrade_headers(cycle.scope["headers"])
-    # It stays chunked even if it has all arrived, so that framing never depends on timing.
-    if cycle.request_length is None:
-        headers = [*headers, (b"Transfer-Encoding", b"chunked")]
-    try:
-        response = await upstream.request(
-            request.method.encode(),
-            request.target,
-            headers,
-            body,
-            deadline=None,
-            send_by=time.monotonic() + CONNECT_SECONDS,
-            frame_empty_body=False,
-            on_interim=cycle.send_interim,
-            on_sent=lambda response: cycle.when_half_closed(response.half_close),
-            share=cycle.share,
+class PassingRequest(Struct):
+    upstream: Pool
+    transfers: Transfers
+    metrics: Metrics
+    cycle: RequestCycle
+    response: Response | None = None
+
+    def start(self, request: Request) -> None:
+        cycle = self.cycle
+        length = cycle.request_length
+        # A chunked body stays chunked even if it has all arrived, so that framing never depends on timing.
+        is_whole = length is not None and not cycle.more_body
+        if cycle.wants_upgrade:
+            request.headers = request.headers + upgrade_headers(cycle.headers)
+        data = request.encode(length, cycle.keep_body() if is_whole else b"")
+        latest_start = time.monotonic() + CONNECT_SECONDS
+        outgoing = Outgoing(
+            data, cycle.method == "HEAD", False, math.inf, latest_start, cycle.send_interim, cycle.share
         )
-    except NotSent as error:
-        raise refusals.upstream_unavailable() from error
-    except OutcomeUnknown as error:
-        if cycle.half_closed:  # The app took the half-close to mean that the client had left.
-            raise ClientGone from error
-        raise refusals.outcome_unknown() from error
-    with response:
-        headers = end_to_end(response.headers).original
-        if response.status != 101:
-            more, size = not response.complete, response.buffered
+        cycle.on_disconnect = self._hang_up
+        if response := self.upstream.send_now(outgoing):
+            self._await_response(response, is_whole)
+        else:
+            cycle.spawn(self._connect(outgoing, is_whole), self._fail)
+
+    async def _connect(self, outgoing: Outgoing, is_whole: bool) -> None:
+        self._await_response(await self.upstream.send(outgoing), is_whole)
+
+    def _await_response(self, response: Response, is_whole: bool) -> None:
+        self.response, response.on_arrival = response, self._on_response
+        if not is_whole:
+            response.upload(_chunks(self.cycle), self.cycle.request_length)
+        self.cycle.when_half_closed(response.half_close)
+
+    def _on_response(self) -> None:
+        cycle, response = self.cycle, self.response
+        assert response is not None
+        if not response.status and not response.error:
+            return
+        response.on_arrival = None
+        try:
+            if response.error and not response.status:
+                raise response.error
+            if response.status == 101:
+                cycle.spawn(self._tunnel(response), self._fail)
+                return
             # The head is sent without waiting for the body.
-            await cycle.respond(response.status, headers, response.take(), more)
+            more, size = not response.complete, response.buffered
+            cycle.respond(response.status, end_to_end(response.headers).original, response.take(), more)
             if more:
                 cycle.share.give_back(size)
-                await stream_body(response, transfers, cycle)
-        elif cycle.wants_upgrade:
-            app_side = response.detach()
-            with transfers.running(cycle):
-                await splice(cycle.upgrade(headers + upgrade_headers(response.headers)), app_side, cycle.share)
-        else:
+                cycle.spawn(self._stream(response), self._fail)
+            else:
+                self._finish()
+        except Exception as error:
+            self._fail(error)
+
+    async def _stream(self, response: Response) -> None:
+        with response:
+            await stream_body(response, self.transfers, self.cycle)
+        self._finish()
+
+    async def _tunnel(self, response: Response) -> None:
+        cycle = self.cycle
+        if not cycle.wants_upgrade:
             raise refusals.outcome_unknown().because("the app switched protocols, which the client had not asked for")
+        headers = end_to_end(response.headers).original + upgrade_headers(response.headers)
+        app_side = response.detach()
+        with self.transfers.running(cycle):
+            await splice(cycle.upgrade(headers), app_side, cycle.share)
+        self._finish()
+
+    def _finish(self) -> None:
+        self.metrics.requests["passed"] += 1
+        self.cycle.finish()
+
+    def _hang_up(self) -> None:
+        """The app sees the client leave, as it would without a gateway."""
+        if self.cycle.task is not None:
+            self.cycle.task.cancel()
+        self._fail(ClientGone())
+
+    def _fail(self, error: Exception) -> None:
+        if self.response is not None:
+            self.response.on_arrival = None
+            self.response.close()
+        if isinstance(error, NotSent):
+            error = refusals.upstream_unavailable().because(error)
+        elif isinstance(error, OutcomeUnknown):
+            # The app may take a half-close to mean that the client has left.
+            error = ClientGone() if self.cycle.half_closed else refusals.outcome_unknown().because(error)
+        self.metrics.count_failure(error)
+        self.cycle.fail(error)
 
 
 async def stream_body(response: Response, transfers: Transfers, cycle: RequestCycle) -> None:
@@ -77,7 +126,7 @@ async def stream_body(response: Response, transfers: Transfers, cycle: RequestCy
             while not ended:
                 await cycle.wait_until_sent()  # Taking a chunk first would let the next one in.
                 chunk, ended = await response.read(0)
-                await cycle.send({"type": "http.response.body", "body": chunk, "more_body": not ended})
+                cycle.write(chunk, not ended)
                 cycle.share.give_back(len(chunk))  # The connection counts what is still unsent.
                 del chunk
     except OutcomeUnknown as error:

@@ -1,47 +1,51 @@
-"""A request with a key: claim it, forward it, store the answer, and only then give the answer."""
+"""Drives a protected request through its `Lifecycle`.
+
+A small request and its small answer go by callbacks alone. A step that must wait, such as for a large body, a token's
+keys or a new connection, goes on in a task and then joins the same path.
+"""
 
 import asyncio
 import os
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable, Coroutine
 from concurrent.futures import ThreadPoolExecutor
-from typing import TYPE_CHECKING
+from functools import partial
+from typing import TYPE_CHECKING, Any, TypeVar
 
-import structlog
+from msgspec import Struct
 
 from semel_core.api.asgi import Header
 from semel_core.config import PolicyConfig
 from semel_core.config.policy_settings import DynamicSettings
-from semel_core.http import NotSent, OutcomeUnknown, Pool
-from semel_core.http.headers import read_framing
+from semel_core.http import Pool, Response
+from semel_core.http.connection import Outgoing
+from semel_core.http.headers import ReceivedHeaders
 from semel_core.server import BodyBudget, RequestCycle
-from semel_core.store.client import StoreUnavailable
-from semel_core.store.records import Abandon, Complete, Outcome, Release, Verdict
-from semel_gateway import refusals
 from semel_gateway.claims import ClaimAttempt, Claims
 from semel_gateway.cors import expose_replayed
 from semel_gateway.fingerprint import Fingerprinter
 from semel_gateway.identity import Caller, Callers
+from semel_gateway.lifecycle import Lifecycle, State
 from semel_gateway.memory import RESPONSE_COPIES, Transfers
 from semel_gateway.messages import Request, end_to_end
 from semel_gateway.metrics import Metrics
 from semel_gateway.passthrough import stream_body
 from semel_gateway.replays import frees_key, redirected_from, replay_headers
-from semel_gateway.responses import PIECE_BYTES, AppResponse, Responses
+from semel_gateway.responses import PIECE_BYTES, SMALL_BYTES, Responses
 from semel_gateway.sealing import NONCE_BYTES, Seal, opened_size
 from semel_gateway.streams import Relay, is_stream
 
 if TYPE_CHECKING:
     from semel_gateway.jwks import TokenVerifier
 
-log = structlog.get_logger()
+LARGE_BODY_BYTES = 64 * 2**10  # A larger body is hashed, sealed or opened off the event loop, and sent in pieces.
 
-LARGE_BODY_BYTES = 64 * 2**10  # a larger one is hashed, sealed or opened off the event loop, and sent in pieces
-FIRST_POLL_SECONDS = 0.01  # a waiting duplicate asks again after this long, then twice as long each time
-LONGEST_POLL_SECONDS = 0.25
+T = TypeVar("T")
 
 
 class Protector:
+    """What all protected requests share."""
+
     def __init__(
         self,
         config: PolicyConfig,
@@ -53,160 +57,253 @@ class Protector:
         metrics: Metrics,
         stop: asyncio.Event,
     ) -> None:
-        self._resource = config.resource
-        self._callers = Callers(config.static)
+        self.resource = config.resource
+        self.callers = Callers(config.static)
+        self.upstream = upstream
+        self.claims = claims
+        self.tokens = tokens
+        self.metrics = metrics
+        self.stop = stop
+        self.budget = budget
+        self.transfers = transfers
+        self.responses = Responses(budget)
         self._fingerprinter = Fingerprinter(config.static.fingerprint_headers)
-        self._upstream = upstream
-        self._claims = claims
-        self._tokens = tokens
-        self._metrics = metrics
-        self._stop = stop
-        self._budget = budget
-        self._transfers = transfers
-        self._responses = Responses(budget)
         # One thread is enough, and parsed JSON takes many times the memory of its text.
         self._thread = ThreadPoolExecutor(1)
 
-    async def serve(self, cycle: RequestCycle, request: Request, key: str, policy: DynamicSettings) -> None:
-        async with self._budget.read(cycle.scope, cycle.receive, policy.max_request_bytes) as body:
-            answer = await self._answer(cycle, request, body, key, policy)
-        del body  # a slow reader must not keep memory that the budget has given to others
-        self._metrics.requests[answer.outcome] += 1
-        rest, size = answer.rest, answer.size
-        if len(answer.body) > PIECE_BYTES or cycle.response_started:
-            cycle.share.give_back((RESPONSE_COPIES - 1) * size)  # Only the body itself is left.
-            await self._responses.send_in_pieces(cycle, answer)
+    def seal(self, request: Request, body: bytes, key: str, caller: Caller) -> Seal:
+        head, hashed = self._fingerprinter.describe(request.method, request.target, request.fields, body)
+        return Seal(self.resource, key, caller, head, hashed)
+
+    async def off_the_loop(self, work: Callable[..., T], *args: object) -> T:
+        return await asyncio.wrap_future(self._thread.submit(work, *args))
+
+
+class ProtectedRequest(Struct):
+    shared: Protector
+    cycle: RequestCycle
+    request: Request
+    key: str
+    policy: DynamicSettings
+    # The rest is filled in on the way.
+    body: bytes = b""
+    seal: Seal = None  # type: ignore[assignment]
+    life: Lifecycle = None  # type: ignore[assignment]
+    since: float = 0.0  # when the request began to wait for a duplicate, or was forwarded
+    response: Response = None  # type: ignore[assignment]
+    status: int = 0
+    headers: list[Header] = None  # type: ignore[assignment]
+    content: bytes = b""
+    relayed_bytes: int = 0  # This much of a stream's content has been sent already.
+
+    def start(self) -> None:
+        cycle, shared = self.cycle, self.shared
+        size = len(cycle.body)
+        is_small = size <= SMALL_BYTES and size <= self.policy.max_request_bytes
+        if cycle.more_body or not is_small or shared.tokens:
+            self._spawn(self._read_request())
+            return
+        self.body = cycle.keep_body()
+        caller = shared.callers.identify(self.request.fields, self.key, None)
+        self._begin(caller, shared.seal(self.request, self.body, self.key, caller))
+
+    async def _read_request(self) -> None:
+        shared, fields = self.shared, self.request.fields
+        async with shared.budget.read(self.cycle, self.policy.max_request_bytes) as self.body:
+            self.cycle.share.take(len(self.body))
+        token_claims = await shared.tokens.verify(fields.get(b"authorization", b"")) if shared.tokens else None
+        caller = shared.callers.identify(fields, self.key, token_claims)
+        seal = partial(shared.seal, self.request, self.body, self.key, caller)
+        self._begin(caller, await shared.off_the_loop(seal) if len(self.body) > LARGE_BODY_BYTES else seal())
+
+    def _begin(self, caller: Caller, seal: Seal) -> None:
+        claim = ClaimAttempt(self.shared.resource, seal, caller.identified_by, self.policy, self.key, self.request)
+        self.seal, self.life = seal, Lifecycle(claim, self.policy, caller.headers)
+        self._claim()
+
+    # Going from one state to the next. No error may escape a callback, or the requests that share it would be lost.
+
+    def _go_on(self, event: Callable[[T], State], news: T) -> None:
+        try:
+            _ACTIONS[event(news)](self)
+        except Exception as error:
+            self._fail(error)
+
+    def _spawn(self, work: Coroutine[Any, Any, None]) -> None:
+        self.cycle.spawn(work, self._fail)
+
+    def _fail(self, error: Exception) -> None:
+        if self.response is not None:
+            self.response.on_arrival = None
+            self.response.close()
+        if self.life is not None and self.life.state == "forwarding":
+            self._go_on(self.life.on_no_answer, error)  # Without an ending, the claim would be renewed for ever.
         else:
-            await cycle.respond(answer.status, answer.headers, answer.body, rest is not None)
-            if rest is not None:
-                cycle.share.give_back((RESPONSE_COPIES - 1) * size)
-        if rest is not None:
-            del answer
+            self.shared.metrics.count_failure(error)
+            self.cycle.fail(error)
+
+    # The actions, one for each state.
+
+    def _claim(self) -> None:
+        self.shared.claims.take(self.life.claim, partial(self._go_on, self.life.on_verdict))
+
+    def _wait(self) -> None:
+        self.since = self.since or time.monotonic()
+        asyncio.get_running_loop().call_later(self.life.pause, self._go_on, self._end_pause, None)
+
+    def _end_pause(self, _: None) -> State:
+        if self.cycle.disconnected or self.shared.stop.is_set():
+            return self.life.on_refused()
+        return self.life.on_paused(time.monotonic() - self.since)
+
+    def _replay(self) -> None:
+        verdict = self.life.verdict
+        assert verdict is not None
+        self.status, size = verdict.status, opened_size(verdict.response)
+        if size > SMALL_BYTES:
+            self.shared.responses.admit_replay(self.cycle, size)
+        if size > LARGE_BODY_BYTES:
+            self._spawn(self._open_large(verdict.response))
+        else:
+            self._send_replay(self.seal.decrypt(verdict.status, verdict.response))
+
+    async def _open_large(self, sealed: bytes) -> None:
+        self._send_replay(await self.shared.off_the_loop(self.seal.decrypt, self.status, sealed))
+
+    def _send_replay(self, stored: tuple[list[Header], bytes] | None) -> None:
+        if stored is None:
+            _ACTIONS[self.life.on_refused()](self)
+            return
+        headers, self.content = stored
+        self.headers = expose_replayed(replay_headers(headers, time.time()), self.request.fields)
+        self._answer()
+
+    def _forward(self) -> None:
+        """The claim is ended whether or not the client stays."""
+        cycle, body = self.cycle, self.body
+        self.since = time.monotonic()
+        deadline = self.since + self.policy.upstream_timeout
+        data = self.request.encode(len(body), body if len(body) <= LARGE_BODY_BYTES else b"", always_framed=True)
+        latest_start = min(self.life.claim.send_by, deadline)
+        outgoing = Outgoing(
+            data, cycle.method == "HEAD", False, deadline, latest_start, cycle.send_interim, cycle.share
+        )
+        if response := self.shared.upstream.send_now(outgoing):
+            self._await_response(response)
+        else:
+            self._spawn(self._connect(outgoing))
+
+    async def _connect(self, outgoing: Outgoing) -> None:
+        self._await_response(await self.shared.upstream.send(outgoing))
+
+    def _await_response(self, response: Response) -> None:
+        self.response, response.on_arrival = response, self._on_response
+        if len(self.body) > LARGE_BODY_BYTES:
+            response.upload(_in_pieces(self.body), len(self.body))
+
+    def _on_response(self) -> None:
+        response = self.response
+        try:
+            if response.complete and response.buffered <= LARGE_BODY_BYTES:
+                response.on_arrival = None
+                headers = end_to_end(response.headers)
+                self.cycle.share.take((RESPONSE_COPIES - 1) * response.buffered)
+                self.content = response.take()
+                if self._is_kept(headers):
+                    self._store(headers, self.seal.encrypt(self.status, self.headers, self.content))
+            elif response.error:
+                raise response.error
+            elif response.status and not _is_small_so_far(response):
+                response.on_arrival = None
+                self._spawn(self._read_response())
+        except Exception as error:
+            self._fail(error)
+
+    async def _read_response(self) -> None:
+        shared, response, limit = self.shared, self.response, self.policy.max_response_bytes
+        if response.status == 101:
+            response.close()  # The app was offered no other protocol, so reading now fails as an unknown outcome.
+        headers, relay = end_to_end(response.headers), None
+        if not response.complete and is_stream(headers.fields):
+            self.cycle.respond(response.status, headers.original, b"", more=True)
+            relay = Relay(self.cycle, response)
+        deadline = self.since + self.policy.upstream_timeout
+        self.content, whole = await shared.responses.read(self.cycle, response, limit, deadline, relay)
+        self.relayed_bytes = relay.sent_bytes if relay else 0
+        if self._is_kept(headers, whole):
+            encrypt = partial(self.seal.encrypt, self.status, self.headers, self.content, os.urandom(NONCE_BYTES))
+            large = len(self.content) > LARGE_BODY_BYTES
+            self._store(headers, await shared.off_the_loop(encrypt) if large else encrypt())
+
+    def _is_kept(self, headers: ReceivedHeaders, whole: bool = True) -> bool:
+        """Whether the body is to be sealed. If it is not, this goes on to the next state."""
+        self.shared.metrics.observe_upstream(time.monotonic() - self.since)
+        self.status, self.headers = self.response.status, headers.original
+        if frees_key(self.status, headers.fields, self.policy.release_on_status, self.request):
+            _ACTIONS[self.life.on_declined()](self)
+        elif not whole or len(self.content) > self.policy.max_response_bytes:
+            self._store(headers, b"")
+        else:
+            return True
+        return False
+
+    def _store(self, headers: ReceivedHeaders, sealed: bytes) -> None:
+        source = redirected_from(self.status, headers.fields, self.request, self.life.claim.operation.destination)
+        _ACTIONS[self.life.on_answer(self.status, sealed, source)](self)
+
+    def _end(self) -> None:
+        life = self.life
+        assert life.ending is not None
+        self.shared.claims.end(life.claim, life.ending, partial(self._go_on, life.on_ended))
+
+    def _answer(self) -> None:
+        cycle, response = self.cycle, self.response
+        self.shared.metrics.requests[self.life.outcome] += 1
+        has_rest = response is not None and (not response.complete or response.buffered > 0)
+        if has_rest or len(self.content) > PIECE_BYTES or cycle.response_started:
+            self._spawn(self._answer_in_pieces(has_rest))
+        else:
+            cycle.respond(self.status, self.headers, self.content)
+            cycle.finish()
+
+    async def _answer_in_pieces(self, has_rest: bool) -> None:
+        """A slow reader keeps only the content in memory, and then only what it has not read of the rest."""
+        cycle, size = self.cycle, len(self.content)
+        cycle.share.give_back(len(self.body) + (RESPONSE_COPIES - 1) * size)
+        self.body, self.life.ending, self.life.verdict = b"", None, None
+        if not cycle.response_started:
+            cycle.respond(self.status, self.headers, b"", more=True)
+        await self.shared.responses.send_in_pieces(cycle, self.content, self.relayed_bytes, self.life.stored, has_rest)
+        if has_rest:
+            self.content = b""
             cycle.share.give_back(size)
-            with rest:
-                await stream_body(rest, self._transfers, cycle)
+            with self.response:
+                await stream_body(self.response, self.shared.transfers, cycle)
+        cycle.finish()
 
-    def _seal(self, request: Request, body: bytes, key: str, caller: Caller) -> Seal:
-        described = self._fingerprinter.describe(request.method, request.target, request.fields, body)
-        return Seal(self._resource, key, caller, *described)
-
-    async def _answer(
-        self, cycle: RequestCycle, request: Request, body: bytes, key: str, policy: DynamicSettings
-    ) -> AppResponse:
-        fields = request.fields
-        token_claims = await self._tokens.verify(fields.get(b"authorization", b"")) if self._tokens else None
-        caller = self._callers.identify(fields, key, token_claims)
-        if len(body) > LARGE_BODY_BYTES:
-            seal = await asyncio.wrap_future(self._thread.submit(self._seal, request, body, key, caller))
-        else:
-            seal = self._seal(request, body, key, caller)
-        claim = ClaimAttempt(self._resource, seal, caller.identified_by, policy, key, request, cycle.scope["raw_path"])
-        may_forward_unrecorded = policy.on_store_unavailable == "Forward"
-        try:
-            verdict = await self._claims.take(claim)
-            if verdict.outcome is Outcome.IN_FLIGHT:
-                may_forward_unrecorded = False  # it is known to be a duplicate
-                verdict = await self._wait_for_first(claim, verdict, cycle, policy.in_flight_wait)
-        except StoreUnavailable as error:
-            if not may_forward_unrecorded:
-                if error.sent:  # the claim may have landed, or may yet
-                    self._claims.end_later(claim, Release(*claim.address))
-                raise refusals.store_unavailable() from error
-            log.warning("store_unavailable", error=str(error))
-        else:
-            if verdict.outcome is Outcome.REPLAY:
-                size = opened_size(verdict.response)
-                self._responses.admit_replay(cycle, size)
-                if size > LARGE_BODY_BYTES:
-                    stored = await asyncio.wrap_future(
-                        self._thread.submit(seal.decrypt, verdict.status, verdict.response)
-                    )
-                else:
-                    stored = seal.decrypt(verdict.status, verdict.response)
-                if stored:
-                    headers = expose_replayed(replay_headers(stored[0], time.time()), fields)
-                    return AppResponse("replayed", verdict.status, headers, stored[1], True, size)
-            if not claim.confirmed and not (verdict.outcome is Outcome.FULL and may_forward_unrecorded):
-                raise refusals.for_verdict(verdict, caller.headers)
-        return await self._execute(claim, seal, request, body, cycle, policy)
-
-    async def _wait_for_first(
-        self, claim: ClaimAttempt, verdict: Verdict, cycle: RequestCycle, seconds: float
-    ) -> Verdict:
-        give_up_at, pause = time.monotonic() + seconds, FIRST_POLL_SECONDS
-        while verdict.outcome is Outcome.IN_FLIGHT and (left := give_up_at - time.monotonic()) > 0:
-            await asyncio.sleep(min(pause, left))
-            if cycle.disconnected or self._stop.is_set():
-                break
-            verdict = await self._claims.take(claim)
-            pause = min(2 * pause, LONGEST_POLL_SECONDS)
-        return verdict
-
-    async def _execute(
-        self,
-        claim: ClaimAttempt,
-        seal: Seal,
-        request: Request,
-        body: bytes,
-        cycle: RequestCycle,
-        policy: DynamicSettings,
-    ) -> AppResponse:
-        """Forward the request and end its claim, whether or not the client stays."""
-        started = time.monotonic()
-        deadline = started + policy.upstream_timeout
-        large = len(body) > LARGE_BODY_BYTES
-        try:
-            response = await self._upstream.request(
-                request.method.encode(),
-                request.target,
-                _with_length(request.headers, len(body)) if large else request.headers,
-                _in_pieces(body) if large else body,
-                deadline=deadline,
-                send_by=claim.send_by,
-                on_interim=cycle.send_interim,
-                share=cycle.share,
-            )
-            if response.status == 101:
-                response.close()  # The app was offered no other protocol, so reading now fails as an unknown outcome.
-            status, headers, relay = response.status, end_to_end(response.headers), None
-            if not response.complete and is_stream(headers.fields):
-                await cycle.respond(status, headers.original, b"", more=True)
-                relay = Relay(cycle, response)
-            content, whole = await self._responses.read(cycle, response, policy.max_response_bytes, deadline, relay)
-            self._metrics.observe_upstream(time.monotonic() - started)
-            size, frees = len(content), frees_key(status, headers.fields, policy.release_on_status, request)
-            if frees or not whole or size > policy.max_response_bytes:
-                sealed = b""
-            elif size > LARGE_BODY_BYTES:
-                sealing = self._thread.submit(seal.encrypt, status, headers.original, content, os.urandom(NONCE_BYTES))
-                sealed = await asyncio.wrap_future(sealing)
-            else:
-                sealed = seal.encrypt(status, headers.original, content)
-        except NotSent as error:
-            await self._claims.end(claim, Release(*claim.address))
-            raise refusals.upstream_unavailable() from error
-        except OutcomeUnknown as error:
-            await self._claims.end(claim, Abandon(*claim.address))
-            raise refusals.outcome_unknown(timed_out=error.timed_out) from error
-        except BaseException:
-            # Without an ending, the claim would be renewed for ever.
-            self._claims.end_later(claim, Abandon(*claim.address))
-            raise
-
-        if frees:
-            outcome, stored = "released", False
-            await self._claims.end(claim, Release(*claim.address))
-        else:
-            outcome = "executed" if claim.confirmed else "unrecorded"
-            source = redirected_from(status, headers.fields, request, claim.operation.destination)
-            stored = await self._claims.end(claim, Complete(*claim.address, status, sealed, source)) and sealed != b""
-        if relay:
-            content = content[relay.sent_bytes :]
-        return AppResponse(outcome, status, headers.original, content, stored, size, None if whole else response)
+    def _refuse(self) -> None:
+        assert self.life.problem is not None
+        self._fail(self.life.problem)
 
 
-def _with_length(headers: list[Header], length: int) -> list[Header]:
-    return headers if read_framing(headers)[0] is not None else [*headers, (b"content-length", b"%d" % length)]
+_ACTIONS: dict[State, Callable[[ProtectedRequest], None]] = {
+    "claiming": ProtectedRequest._claim,
+    "waiting": ProtectedRequest._wait,
+    "asking again": ProtectedRequest._claim,
+    "replaying": ProtectedRequest._replay,
+    "forwarding": ProtectedRequest._forward,
+    "storing": ProtectedRequest._end,
+    "giving up": ProtectedRequest._end,
+    "answering": ProtectedRequest._answer,
+    "refusing": ProtectedRequest._refuse,
+}
+
+
+def _is_small_so_far(response: Response) -> bool:
+    """Many servers write the head and the body apart, which is no reason for a task."""
+    if response.buffered > SMALL_BYTES or response.status == 101 or response.is_paused:
+        return False
+    return not is_stream(response.headers.fields)
 
 
 async def _in_pieces(body: bytes) -> AsyncIterator[bytes]:

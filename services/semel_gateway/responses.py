@@ -2,9 +2,6 @@
 
 import time
 
-from msgspec import Struct
-
-from semel_core.api.asgi import Header
 from semel_core.api.problems import RETRY_AFTER_SECONDS, Problem
 from semel_core.http import Response
 from semel_core.http.sockets import reset
@@ -16,16 +13,6 @@ from semel_gateway.streams import Relay
 SMALL_BYTES = 16 * 2**10  # A response up to this size never waits for room.
 PIECE_BYTES = 64 * 2**10
 SLOW_READER_SECONDS = 1.5  # while room is short, a stored answer may take this long to send
-
-
-class AppResponse(Struct):
-    outcome: str  # for the metrics
-    status: int
-    headers: list[Header]
-    body: bytes  # of a stream, what the client has not been sent yet
-    stored: bool  # a retry would get it
-    size: int  # for which the request's share was charged, with its copies
-    rest: Response | None = None  # of a body that is too large to store, or found no room
 
 
 class Responses:
@@ -45,7 +32,7 @@ class Responses:
         room, for_copies = SMALL_BYTES, 0
         while not response.complete and response.buffered <= limit:
             if relay:
-                await relay.send_new_chunks()
+                relay.send_new_chunks()
             if response.buffered <= room:
                 await response.arrival()
                 continue
@@ -69,18 +56,14 @@ class Responses:
             raise Problem(503, "overloaded", detail, retry_after=RETRY_AFTER_SECONDS)
         cycle.share.take(RESPONSE_COPIES * size)
 
-    async def send_in_pieces(self, cycle: RequestCycle, answer: AppResponse) -> None:
-        """Send at the client's pace, so that the body is never copied whole into the connection's buffer."""
-        if answer.stored and len(answer.body) > PIECE_BYTES:
+    async def send_in_pieces(self, cycle: RequestCycle, body: bytes, start: int, is_stored: bool, more: bool) -> None:
+        """Send the body from `start` at the client's pace, so that it is never copied whole into a buffer."""
+        if is_stored and len(body) > PIECE_BYTES:
             self._sending_stored_since[cycle] = time.monotonic()
         try:
-            if not cycle.response_started:
-                await cycle.send({"type": "http.response.start", "status": answer.status, "headers": answer.headers})
-            for start in range(0, len(answer.body) or 1, PIECE_BYTES):
+            for at in range(start, max(len(body), start + 1), PIECE_BYTES):
                 await cycle.wait_until_sent()
-                end = start + PIECE_BYTES
-                more = end < len(answer.body) or answer.rest is not None
-                await cycle.send({"type": "http.response.body", "body": answer.body[start:end], "more_body": more})
+                cycle.write(body[at : at + PIECE_BYTES], more or at + PIECE_BYTES < len(body))
         finally:
             self._sending_stored_since.pop(cycle, None)
 

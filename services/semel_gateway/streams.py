@@ -23,12 +23,12 @@ class Relay:
     def __init__(self, cycle: RequestCycle, response: Response) -> None:
         self.sent_bytes = 0
         self._sent_chunks = 0
-        self._exchange = cycle
+        self._cycle = cycle
         self._response = response
 
-    async def send_new_chunks(self) -> None:
+    def send_new_chunks(self) -> None:
         """This never waits for a slow client, because the app's answer must be read and stored in any case."""
-        if not self._exchange.flow.write_paused and (data := b"".join(self._response.chunks[self._sent_chunks :])):
+        if not self._cycle.client.flow.write_paused and (data := b"".join(self._response.chunks[self._sent_chunks :])):
             self._sent_chunks = len(self._response.chunks)
             self.sent_bytes += len(data)
-            await self._exchange.send({"type": "http.response.body", "body": data, "more_body": True})
+            self._cycle.write(data, more=True)

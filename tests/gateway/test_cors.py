@@ -44,7 +44,7 @@ async def test_every_error_is_shown_to_the_origin_that_asked(gateway, app, origi
 
 
 async def test_an_internal_error_is_shown_too(gateway, monkeypatch):
-    monkeypatch.setattr(Protector, "serve", None)
+    monkeypatch.setattr(Protector, "seal", None)
     error = await (await gateway()).charge(headers={"Origin": SHOP})
     assert (refusal(error), cors_headers(error)) == ((500, "internal-error"), granted(SHOP))
 

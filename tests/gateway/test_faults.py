@@ -9,6 +9,7 @@ import pytest
 from redis import Redis
 
 from semel_core.api.tokens import mint, policy_subject
+from semel_core.runtime.batching import Batcher
 from semel_core.store import client as store_client
 from semel_gateway import claims, memory
 from tests.gateway.conftest import Client
@@ -86,16 +87,19 @@ async def test_forward_still_records_the_answer_if_its_claim_had_landed(gateway,
     assert (await client.charge_until(201)).text == "run 1"
 
 
+def after_each_claim(monkeypatch, interfere):
+    take = claims.Claims.take
+
+    def take_and_interfere(self, claim, then):
+        take(self, claim, lambda verdict: (interfere(claim), then(verdict)))
+
+    monkeypatch.setattr(claims.Claims, "take", take_and_interfere)
+
+
 async def test_forward_does_not_run_a_known_duplicate(gateway, app, link, monkeypatch):
     client = await gateway({"onStoreUnavailable": "Forward", "inFlightWait": "30s"})
-    first, take = await start_charge(client, app), claims.Claims.take
-
-    async def take_then_cut(self, claim):
-        verdict = await take(self, claim)
-        link.cut = True
-        return verdict
-
-    monkeypatch.setattr(claims.Claims, "take", take_then_cut)
+    first = await start_charge(client, app)
+    after_each_claim(monkeypatch, lambda _: setattr(link, "cut", True))
     assert refusal(await client.charge()) == (503, "store-unavailable")
     app.gate.set()
     assert ((await first).text, len(app.requests)) == ("run 1", 1)
@@ -148,19 +152,17 @@ async def test_a_claim_that_was_never_sent_needs_no_release(gateway, name):
 
 
 async def test_a_claim_is_renewed_while_its_answer_waits_to_be_stored(gateway, app, monkeypatch):
-    call, tries = store_client.StoreClient.call, []
+    add, tries = Batcher.add, []
 
-    def fail_completions(self, operation, size=0):
+    def fail_completions(self, operation, size, recipient):
         if type(operation).__name__ != "Complete":
-            return call(self, operation, size)
+            return add(self, operation, size, recipient)
         tries.append(time.monotonic())
-        failure = asyncio.get_running_loop().create_future()
-        failure.set_exception(store_client.StoreUnavailable("lost"))
-        return failure
+        return getattr(recipient, "set_exception", recipient)(store_client.StoreUnavailable("lost"))
 
     client = await gateway({"upstreamTimeout": "500ms", "onUnknownOutcome": "Reexecute"})
     with monkeypatch.context() as patch:
-        patch.setattr(store_client.StoreClient, "call", fail_completions)
+        patch.setattr(Batcher, "add", fail_completions)
         assert (await client.charge()).text == "run 1"
         await eventually(lambda: tries[-1] - tries[0] > 0.5 + claims.MARGIN_SECONDS)
         assert refusal(await client.charge()) == (409, "request-in-flight")
@@ -169,15 +171,10 @@ async def test_a_claim_is_renewed_while_its_answer_waits_to_be_stored(gateway, a
 
 async def test_a_gateway_that_paused_after_its_claim_does_not_forward(gateway, app, monkeypatch):
     monkeypatch.setattr(claims, "MARGIN_SECONDS", 0.1)
-    client, take = await gateway({"upstreamTimeout": "300ms"}), claims.Claims.take
-
-    async def take_then_pause(self, claim):
-        verdict = await take(self, claim)
-        time.sleep(max(0, claim.lapses_at - time.monotonic()))  # the whole process stands still
-        return verdict
-
+    client = await gateway({"upstreamTimeout": "300ms"})
     with monkeypatch.context() as patch:
-        patch.setattr(claims.Claims, "take", take_then_pause)
+        # The whole process stands still.
+        after_each_claim(patch, lambda claim: time.sleep(max(0, claim.lapses_at - time.monotonic())))
         assert refusal(await client.charge()) == (502, "upstream-unavailable")
     assert (await client.charge()).text == "run 1"
 

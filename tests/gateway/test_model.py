@@ -11,16 +11,18 @@ from unittest.mock import Mock
 
 import redis as redis_py
 
-from semel_core.api.problems import Problem
-from semel_core.http import NotSent, OutcomeUnknown
+from semel_core.http import HttpError, NotSent, OutcomeUnknown
 from semel_core.http.headers import ReceivedHeaders
 from semel_core.resources.policy import PolicyDynamic, PolicyStatic
 from semel_core.server import BodyBudget
 from semel_core.store.client import StoreClient
 from semel_core.store.recovery import FreeKey, GetKey, ResolveKey, Settlement
-from semel_gateway import claims, memory, protect
+from semel_gateway import claims, memory
+from semel_gateway.lifecycle import Lifecycle
 from semel_gateway.messages import Request
 from semel_gateway.metrics import Metrics
+from semel_gateway.protect import Protector
+from semel_gateway.replays import frees_key
 from semel_store.recovery import operations as recovery
 from tests.gateway.parts import basic, jwt
 from tests.gateway.simulation import (
@@ -30,7 +32,6 @@ from tests.gateway.simulation import (
     SimulatedBackend,
     SimulatedLoop,
     now,
-    response,
 )
 
 SEEDS = 100
@@ -141,20 +142,59 @@ class Effect:
         return "Reexecute" if in_doubt and attempt.policy.on_unknown_outcome == "Reexecute" else None
 
 
+def called_back(function, *arguments):
+    future = asyncio.get_running_loop().create_future()
+    function(*arguments, lambda result: future.done() or future.set_result(result))
+    return future
+
+
 class Gateway:
+    """Drives each request's `Lifecycle`, with real claims and seals."""
+
     def __init__(self, world):
-        self.scope = world.random.choice(world.scopes)
+        self.world, self.scope = world, world.random.choice(world.scopes)
         static = PolicyStatic.model_validate({"scope": {"headers": [self.scope] if self.scope else []}})
         config = SimpleNamespace(namespace="model", name="model", resource=world.resource, static=static)
         store, metrics = StoreClient("http://store.invalid", lambda: None), Metrics(config)
         store._pool = self.network = Network(world.backend, world.random)
         budget = BodyBudget(memory.BUDGET_BYTES, memory.RESERVED_BYTES)
-        self.claims, transfers = claims.Claims(store, budget, metrics), memory.Transfers(budget)
-        self.protector = protect.Protector(
-            config, world, self.claims, None, budget, transfers, metrics, asyncio.Event()
-        )
+        self.claims = claims.Claims(store, budget, metrics)
+        self.protector = Protector(config, None, self.claims, None, budget, None, metrics, None)
         self.tasks = [asyncio.create_task(self.claims.keep_renewing()), asyncio.create_task(self.claims.keep_storing())]
         self.attempts = []
+
+    async def serve(self, number, attempt):
+        """The request's life at its end, and the answer's status and body."""
+        headers, policy = ReceivedHeaders(attempt.headers(number)), attempt.policy
+        request = Request(Mock(method="POST", target=b"/", raw_path=b"/", headers=headers), b"app")
+        caller = self.protector.callers.identify(request.fields, attempt.key, None)
+        seal = self.protector.seal(request, attempt.body, attempt.key, caller)
+        claim = claims.ClaimAttempt(self.world.resource, seal, caller.identified_by, policy, attempt.key, request)
+        life, began, status, body = Lifecycle(claim, policy, caller.headers), now(), None, None
+        while life.state not in ("answering", "refusing"):
+            match life.state:
+                case "claiming" | "asking again":
+                    life.on_verdict(await called_back(self.claims.take, claim))
+                case "waiting":
+                    await asyncio.sleep(life.pause)
+                    life.on_paused(now() - began)
+                case "replaying":
+                    if opened := seal.decrypt(life.verdict.status, life.verdict.response):
+                        return life, life.verdict.status, opened[1]
+                    life.on_refused()
+                case "forwarding":
+                    try:
+                        status, body = await self.world.run(number, now() + policy.upstream_timeout, claim.send_by)
+                    except HttpError as error:
+                        life.on_no_answer(error)
+                        continue
+                    if frees_key(status, {}, policy.release_on_status, request):
+                        life.on_declined()
+                    else:
+                        life.on_answer(status, seal.encrypt(status, [], body), b"")
+                case "storing" | "giving up":
+                    life.on_ended(await called_back(self.claims.end, claim, life.ending))
+        return life, status, body
 
     def crash(self):
         self.network.down_until = float("inf")
@@ -179,21 +219,20 @@ class World:
         self.shown = []  # what the administrator meant to do, which may be sent again at any time
         self.gateways = [Gateway(self), Gateway(self)]
 
-    async def request(self, method, target, headers, body, *, deadline, send_by, **_):
+    async def run(self, number, deadline, send_by):
         """The app, as the gateway's connection pool shows it."""
-        number = int(dict(headers)[b"x-request-id"])
-        attempt = self.attempts[number]
+        attempt, recorded = self.attempts[number], send_by < math.inf
         if attempt.api_key == "probe":
-            return response(429, b"")
-        assert send_by or attempt.policy.on_store_unavailable == "Forward", f"ran with no claim: {attempt}"
+            return 429, b""
+        assert recorded or attempt.policy.on_store_unavailable == "Forward", f"ran with no claim: {attempt}"
         fate = self.random.choice(["answers", "answers", "fails", "fails", *["declines"] * 3, "down", "hangs", "pause"])
         if fate == "pause":
             await asyncio.sleep(self.random.uniform(0, 6))
-        if fate == "down" or now() >= min(deadline, send_by or deadline):
+        if fate == "down" or now() >= min(deadline, send_by):
             raise NotSent(fate)
         status = {"declines": 429, "fails": 500 + number}.get(fate, 201)  # a failure's status tells whose it is
         if fate != "declines":
-            effect = Effect(now(), attempt, status, recorded=bool(send_by))
+            effect = Effect(now(), attempt, status, recorded)
             effect.freed = status in attempt.policy.release_on_status
             self.check_that_it_may_run(number, effect)
             self.effects[number] = effect
@@ -201,7 +240,7 @@ class World:
         await asyncio.sleep((deadline - now()) * (1 if fate == "hangs" else self.random.random()))
         if fate == "hangs":
             raise OutcomeUnknown(fate, timed_out=True)
-        return response(status, b"%d" % number)
+        return status, b"%d" % number
 
     def check_that_it_may_run(self, number, effect):
         for earlier in self.effects.values():
@@ -233,22 +272,19 @@ class World:
         self.attempts.append(attempt)
         gateway.attempts.append(attempt)
         self.sent_at[number] = now()
-        headers = ReceivedHeaders(attempt.headers(number))
-        scope = {"method": "POST", "target": b"/", "raw_path": b"/", "headers": headers, "client": None}
-        exchange, request = Mock(disconnected=False, scope=scope), Request(scope, b"app")
         try:
-            answer = await gateway.protector._answer(exchange, request, attempt.body, attempt.key, attempt.policy)
-        except Problem as problem:
-            return problem.code
+            life, status, body = await gateway.serve(number, attempt)
         finally:
             self.ended_at[number] = now()
-        if answer.status != 429:
-            effect = self.effects[int(answer.body)]
+        if life.state == "refusing":
+            return life.problem.code
+        if status != 429:
+            effect = self.effects[int(body)]
             ran = effect.attempt
             assert (ran.caller, ran[:2]) == (attempt.caller, attempt[:2]), f"{attempt} got the response of {ran}"
-            if answer.stored:
+            if life.stored:
                 effect.stored_at = min(effect.stored_at, now())
-        return answer.outcome
+        return life.outcome
 
     async def administer(self):
         """Frees some failures, and settles the unknown outcomes of keys that one effect, or none, explains."""
@@ -335,8 +371,7 @@ async def play(*setting):
 
 
 def test_no_history_runs_a_request_twice_strands_a_key_or_shares_a_response(redis, name, monkeypatch):
-    for module in (claims, protect):
-        monkeypatch.setattr(module, "time", SimpleNamespace(monotonic=now, time=now))
+    monkeypatch.setattr(claims, "time", SimpleNamespace(monotonic=now, time=now))
     seen = Counter()
     with redis_py.Redis.from_url(redis.url) as connection:
         backend = SimulatedBackend(connection)

@@ -10,7 +10,7 @@ import structlog
 from prometheus_client import Counter
 
 from semel.errors import SemelError
-from semel_core.api.asgi import Header, Scope, Send, respond
+from semel_core.api.asgi import Header, Scope
 
 log = structlog.get_logger()
 
@@ -45,13 +45,17 @@ class Problem(SemelError):
 
 
 class ProblemStyle(NamedTuple):
-    """What an app adds to every problem, the server's own included. It goes in the scope, as `problem_style`."""
+    """What an app adds to every problem, the server's own included. It is a scope's `problem_style`."""
 
     headers: Callable[[Scope], list[Header]]  # These replace the problem's own headers of the same name.
     documentation_url: str
 
 
 _PLAIN = ProblemStyle(lambda _: [], "")
+
+
+def internal_error() -> Problem:
+    return Problem(500, "internal-error", "The request failed. The log has the cause.")
 
 
 def method_not_allowed(allowed: str) -> Problem:
@@ -99,9 +103,11 @@ def render_problem(problem: Problem, scope: Scope, documentation_url: str = "") 
     return headers, msgspec.json.encode(body)
 
 
-async def send_problem(scope: Scope, send: Send, problem: Problem) -> None:
-    style: ProblemStyle = scope.get("problem_style", _PLAIN)
+def problem_answer(problem: Problem, scope: Scope) -> tuple[int, list[Header], bytes]:
+    """Log the problem, and return the whole response, in the app's style."""
+    style: ProblemStyle = scope.get("problem_style") or _PLAIN
     headers, body = render_problem(problem, scope, style.documentation_url)
     added = style.headers(scope)
     replaced = {name.lower() for name, _ in added}
-    await respond(send, problem.status, [*(header for header in headers if header[0] not in replaced), *added], body)
+    kept = [header for header in headers if header[0] not in replaced]
+    return problem.status, [*kept, *added, (b"content-length", b"%d" % len(body))], body

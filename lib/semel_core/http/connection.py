@@ -8,6 +8,7 @@ from collections.abc import AsyncIterable, Callable
 from typing import cast
 
 import httptools
+from msgspec import Struct
 
 from semel.urls import Origin
 from semel_core.http.dial import describe
@@ -15,12 +16,24 @@ from semel_core.http.errors import OutcomeUnknown
 from semel_core.http.headers import LAST_CHUNK, MAX_HEAD_BYTES, Header, ReceivedHeaders, encode_chunk, head_cost
 from semel_core.http.repair import Repairer
 from semel_core.http.response import Response
-from semel_core.http.sockets import WRITE_HIGH_WATER_BYTES, has_unread_input, read_buffer
+from semel_core.http.sockets import WRITE_HIGH_WATER_BYTES, input_check, read_buffer
 from semel_core.runtime.memory import Share
 
 CONNECTION_BYTES = 5 * 2**10  # what its Python objects take, as measured
 
 OnInterim = Callable[[int, list[Header]], None]
+
+
+class Outgoing(Struct, gc=False):
+    """A request as it goes on the wire. Times are on the loop's clock."""
+
+    data: bytes  # the head, and the body unless that is uploaded afterwards
+    is_head: bool
+    closes: bool
+    deadline: float  # for the response's last byte
+    latest_start: float  # No byte is written after this.
+    on_interim: OnInterim | None
+    share: Share | None
 
 
 class Connection(asyncio.BufferedProtocol):
@@ -66,32 +79,29 @@ class Connection(asyncio.BufferedProtocol):
         """
         if self._origin.scheme == "https" and not self._reused:
             return False  # session tickets follow the handshake
-        return has_unread_input(self.transport)
+        return self._has_unread_input()
 
-    def send(
-        self,
-        data: bytes,
-        is_head: bool,
-        closes: bool,
-        deadline: float,
-        on_interim: OnInterim | None,
-        share: Share | None,
-    ) -> Response:
-        self._share = share
+    def send(self, request: Outgoing) -> Response:
+        data, request.data = request.data, b""  # It is not kept for as long as the request is.
+        self._share = share = request.share
         self._buffer = self._whole_buffer
         self._response = response = Response(self)
         self._chunks = response.chunks
         self._status = self._head_bytes = 0
         self._received = b""
         self._ended = False
-        self._reusable = not closes
-        self._is_head = is_head
-        self._on_interim = on_interim
-        self._deadline = deadline
+        self._reusable = not request.closes
+        self._is_head = request.is_head
+        self._on_interim = request.on_interim
+        self._deadline = request.deadline
         # A timer left from an earlier request is kept: it sets itself again if it fires too soon.
-        if deadline < self._timer_at:
+        if request.deadline < self._timer_at:
             self._set_timer()
         self.transport.write(data)
+        if share is not None:
+            share.take(
+                CONNECTION_BYTES + (len(data) > WRITE_HIGH_WATER_BYTES and self.transport.get_write_buffer_size())
+            )
         return response
 
     def upload(self, body: AsyncIterable[bytes], length: int | None) -> None:
@@ -203,6 +213,7 @@ class Connection(asyncio.BufferedProtocol):
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self.transport = cast(asyncio.Transport, transport)
         self.transport.set_write_buffer_limits(WRITE_HIGH_WATER_BYTES)
+        self._has_unread_input = input_check(self.transport)
 
     def get_buffer(self, sizehint: int) -> memoryview:
         if self._share is not None:

@@ -8,7 +8,7 @@ from collections import deque
 from collections.abc import AsyncIterable, Callable
 
 from semel.urls import Origin
-from semel_core.http.connection import CONNECTION_BYTES, Connection, OnInterim
+from semel_core.http.connection import Connection, OnInterim, Outgoing
 from semel_core.http.dial import dial
 from semel_core.http.errors import InvalidRequest, NotSent
 from semel_core.http.headers import LAST_CHUNK, Header, encode_chunk, encode_head, read_framing
@@ -24,7 +24,7 @@ SPARE_SECONDS = 1.0
 MAX_DIALS = 2
 
 # Servers expect a length with these methods even when the body is empty, and with others only when it is not.
-_METHODS_WITH_BODY = frozenset({b"POST", b"PUT", b"PATCH"})
+METHODS_WITH_BODY = frozenset({b"POST", b"PUT", b"PATCH"})
 
 
 class Pool:
@@ -63,47 +63,30 @@ class Pool:
         *,
         deadline: float | None,
         send_by: float | None = None,
-        frame_empty_body: bool = True,
         on_interim: OnInterim | None = None,
-        on_sent: Callable[[Response], None] | None = None,
         share: Share | None = None,
     ) -> Response:
         """Return once the final response's head is in, or raise NotSent or OutcomeUnknown.
 
         Headers go out as given, and the caller supplies Host; framing is added only if they have none. Times are on the
         loop's clock: `deadline` covers dialling to the response's last byte, and no first byte is written after
-        `send_by`. `on_interim` gets each 1xx but 101, and `on_sent` the response to come, after the first write. An
-        exception from iterating `body` is raised as it is. Without `frame_empty_body`, an empty POST gains no length.
+        `send_by`. `on_interim` gets each 1xx but 101. An exception from iterating `body` is raised as it is.
 
         `share` is charged for the connection and for the response as it arrives. The reader gives the body back.
         """
         try:
-            data, length, closes = _encode_request(
-                method, target, headers, body, keep_alive=self._max_idle > 0, frame_empty_body=frame_empty_body
-            )
+            data, length, closes = _encode_request(method, target, headers, body, keep_alive=self._max_idle > 0)
         except ValueError as error:
             raise InvalidRequest(f"the request to {self.origin} is not valid: {error}") from None
         if deadline is None:
             deadline = math.inf
-        if send_by is None or send_by > deadline:
-            send_by = deadline
-
-        if share is not None:
-            share.take(CONNECTION_BYTES + len(data))
-        connection = self._take_idle() or await self._dial(send_by)
-        # uvloop reads its clock once a turn, so that clock alone would hide a pause of the process within this turn.
-        if connection.loop.time() >= send_by or time.monotonic() >= send_by:
-            self._release(connection)
-            raise NotSent(f"the time to send the request to {self.origin} had passed", timed_out=True)
-
-        response = connection.send(data, method == b"HEAD", closes, deadline, on_interim, share)
-        if share is not None and not connection.transport.get_write_buffer_size():
-            share.give_back(len(data))
+        outgoing = Outgoing(
+            data, method == b"HEAD", closes, deadline, min(send_by or deadline, deadline), on_interim, share
+        )
         del data
+        response = self.send_now(outgoing) or await self.send(outgoing)
         if not isinstance(body, bytes):
-            connection.upload(body, length)
-        if on_sent is not None:
-            on_sent(response)
+            response.upload(body, length)
         try:
             while not response.status:
                 await response.arrival()
@@ -111,6 +94,22 @@ class Pool:
             response.close()
             raise
         return response
+
+    def send_now(self, request: Outgoing) -> Response | None:
+        """Write the request if a connection is idle, and return the response to come. Raises NotSent."""
+        connection = self._take_idle()
+        return None if connection is None else self._write(connection, request)
+
+    async def send(self, request: Outgoing) -> Response:
+        """Likewise on a new connection."""
+        return self._write(await self._dial(request.latest_start), request)
+
+    def _write(self, connection: Connection, request: Outgoing) -> Response:
+        # uvloop reads its clock once a turn, so that clock alone would hide a pause of the process within this turn.
+        if max(connection.loop.time(), time.monotonic()) >= request.latest_start:
+            self._release(connection)
+            raise NotSent(f"the time to send the request to {self.origin} had passed", timed_out=True)
+        return connection.send(request)
 
     def close(self) -> None:
         """Close idle connections now, and the others as their responses end."""
@@ -178,7 +177,6 @@ def _encode_request(
     body: bytes | AsyncIterable[bytes],
     *,
     keep_alive: bool,
-    frame_empty_body: bool,
 ) -> tuple[bytes, int | None, bool]:
     """The first write, the Content-Length if there is one, and whether the request closes the connection."""
     start_line = b"%b %b HTTP/1.1" % (method, target)
@@ -194,7 +192,7 @@ def _encode_request(
     elif chunked:
         body = encode_chunk(body) + LAST_CHUNK
     elif length is None:
-        if body or (frame_empty_body and method in _METHODS_WITH_BODY):
+        if body or method in METHODS_WITH_BODY:
             headers = [*headers, (b"Content-Length", b"%d" % len(body))]
     elif length != len(body):
         raise ValueError("the body does not match its Content-Length")

@@ -1,7 +1,7 @@
 """A response as the caller sees it, filled in by its connection."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterable, AsyncIterator, Callable
 from typing import Protocol, Self
 
 from semel_core.http.errors import OutcomeUnknown
@@ -20,13 +20,14 @@ class Source(Protocol):
     def resume_reading(self) -> None: ...
     def half_close(self) -> None: ...
     def hand_over(self) -> asyncio.Transport: ...
+    def upload(self, body: AsyncIterable[bytes], length: int | None) -> None: ...
     def fail(self, reason: str) -> None: ...
 
 
 class Response:
     """Use it in a `with` block, which closes the connection unless the whole response has come."""
 
-    __slots__ = ("buffered", "chunks", "complete", "connection", "error", "headers", "status", "waiter")
+    __slots__ = ("buffered", "chunks", "complete", "connection", "error", "headers", "on_arrival", "status", "waiter")
 
     def __init__(self, connection: Source):
         self.status = 0  # until the final head is in
@@ -36,6 +37,7 @@ class Response:
         self.buffered = 0
         self.complete = False
         self.error: Exception | None = None
+        self.on_arrival: Callable[[], object] | None = None  # It is called when more has come, or the connection fails.
         self.waiter: asyncio.Future[None] | None = None
 
     async def read(self, limit: int) -> tuple[bytes, bool]:
@@ -59,6 +61,16 @@ class Response:
             raise self.error or OutcomeUnknown("the response has no connection to hand over")
         self.complete = True
         return RawConnection(connection.hand_over(), bytearray(self.take()))
+
+    @property
+    def is_paused(self) -> bool:
+        """Whether no more will come until `arrival` is called."""
+        return self.connection is not None and self.connection.reading_paused
+
+    def upload(self, body: AsyncIterable[bytes], length: int | None) -> None:
+        """Send the request's body after its head, in chunks if it has no length."""
+        assert self.connection is not None
+        self.connection.upload(body, length)
 
     def half_close(self) -> None:
         """Tell the server that nothing follows this request. It may answer, or take it that we have left."""
@@ -86,7 +98,9 @@ class Response:
         return self.waiter
 
     def wake(self) -> None:
-        if self.waiter is not None and not self.waiter.done():
+        if self.on_arrival is not None:
+            self.on_arrival()
+        elif self.waiter is not None and not self.waiter.done():
             self.waiter.set_result(None)
 
     def take(self) -> bytes:

@@ -7,6 +7,7 @@ import socket
 import struct
 import termios
 import threading
+from collections.abc import Callable
 
 from semel_core.runtime.memory import MAX_READ_BYTES
 
@@ -26,14 +27,14 @@ class _ReadBuffer(threading.local):
 read_buffer = _ReadBuffer()
 
 
-def has_unread_input(transport: asyncio.Transport) -> bool:
-    """Whether the kernel holds bytes, a close or a reset that the event loop has yet to report."""
-    sock = transport.get_extra_info("socket")
-    if sock is None or (descriptor := sock.fileno()) < 0:  # a TLS transport learns late that its socket is closed
-        return True
-    poller = select.poll()
-    poller.register(descriptor, select.POLLIN)
-    return bool(poller.poll(0))
+def input_check(transport: asyncio.Transport) -> Callable[[], bool]:
+    """Tells whether the kernel holds bytes, a close or a reset that the event loop has yet to report."""
+    sock, poller = transport.get_extra_info("socket"), select.poll()
+    if sock is None or sock.fileno() < 0:
+        return lambda: True
+    poller.register(sock.fileno(), select.POLLIN)
+    # A TLS transport learns late that its socket is closed, and by then another may have the same number.
+    return lambda: sock.fileno() < 0 or bool(poller.poll(0))
 
 
 def close_and_free_port(transport: asyncio.Transport) -> None:

@@ -1,10 +1,7 @@
-"""The HTTP server of every Semel service: uvicorn with limits, an admin port and a graceful stop.
+"""The HTTP server of every Semel service: limits, an admin port and a graceful stop.
 
-Apps are plain ASGI. For the sake of a proxy, each scope has two more keys:
-
-- `scope["target"]`: the request target, byte for byte.
-- `scope["cycle"]`: the request's `RequestCycle`, which can send a 1xx, break off a response, report that the client
-  has gone, and hand over the connection after an Upgrade.
+The gateway handles each `RequestCycle` by callbacks. The other services are ASGI apps, whose scopes have the cycle as
+`scope["cycle"]` and the request target, byte for byte, as `scope["target"]`.
 """
 
 from semel_core.server.budget import BodyBudget

@@ -3,7 +3,6 @@
 import io
 import time
 
-from semel_core.api.asgi import Receive, Scope
 from semel_core.api.problems import Problem
 from semel_core.runtime.memory import MemoryBudget
 from semel_core.server.load import SMALL_BODY_BYTES, overloaded
@@ -23,9 +22,9 @@ class BodyBudget(MemoryBudget):
     always finish, and half-read bodies never fill the budget and wait for one another.
     """
 
-    def read(self, scope: Scope, receive: Receive, limit: int) -> "_Body":
+    def read(self, cycle: RequestCycle, limit: int) -> "_Body":
         """`async with` gives the whole body, charged until the block ends. Raises ClientGone, or 408, 413 or 503."""
-        return _Body(self, scope["cycle"], receive, min(limit, self.total_bytes - self.reserved_bytes))
+        return _Body(self, cycle, min(limit, self.total_bytes - self.reserved_bytes))
 
     async def require_room(self, size: int) -> None:
         if not await self.wait_for_room(size, ROOM_WAIT_SECONDS):
@@ -33,17 +32,16 @@ class BodyBudget(MemoryBudget):
 
 
 class _Body:
-    __slots__ = ("_budget", "_exchange", "_held", "_limit", "_receive")
+    __slots__ = ("_budget", "_cycle", "_held", "_limit")
 
-    def __init__(self, budget: BodyBudget, cycle: RequestCycle, receive: Receive, limit: int):
+    def __init__(self, budget: BodyBudget, cycle: RequestCycle, limit: int):
         self._budget = budget
-        self._exchange = cycle
-        self._receive = receive
+        self._cycle = cycle
         self._limit = limit
         self._held = 0
 
     async def __aenter__(self) -> bytes:
-        budget, cycle = self._budget, self._exchange
+        budget, cycle = self._budget, self._cycle
         most, announced = cycle.request_length, True
         if most is None:
             most, announced = self._limit, False
@@ -60,7 +58,7 @@ class _Body:
                 if announced and not budget.fits(most - self._held):
                     # The wait comes first, because receiving lets in more from the socket.
                     await budget.require_room(most - self._held)
-                message = await self._receive()
+                message = await cycle.receive()
                 if message["type"] != "http.request":
                     raise ClientGone
                 part: bytes = message.get("body", b"")

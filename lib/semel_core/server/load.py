@@ -2,10 +2,10 @@
 
 import asyncio
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol
 
 from semel_core.api.asgi import Scope
-from semel_core.api.problems import RETRY_AFTER_SECONDS, Problem
+from semel_core.api.problems import RETRY_AFTER_SECONDS, Problem, ProblemStyle
 from semel_core.runtime.memory import MemoryBudget
 
 # This much of a body may always wait to be read, so that large uploads cannot crowd out ordinary requests.
@@ -28,8 +28,9 @@ class Capacity:
     unread_bytes: int = 24 * 2**20
 
 
-class HasBody(Protocol):
+class Running(Protocol):
     body: bytes | bytearray  # what has arrived of a request's body, and has not been read
+    task: asyncio.Task[None] | None
 
 
 class Load:
@@ -39,8 +40,11 @@ class Load:
         self.budget = budget or MemoryBudget(DEFAULT_BUDGET_BYTES)
         self.capacity = capacity
         self.loop = asyncio.get_running_loop()
-        self.running: dict[HasBody, asyncio.Task[None]] = {}
-        self.unanswered: set[HasBody] = set()
+        self.connections: set[Any] = set()
+        self.running: set[Running] = set()
+        self.unanswered: set[Running] = set()
+        self.problem_style: ProblemStyle | None = None
+        self.stopping = False  # If so, each connection closes after its next response.
         self._unread_bytes_at_most = 0
 
     def has_room_for_unread(self, size: int) -> bool:

@@ -131,7 +131,7 @@ class Router:
 
                 async def admit_and_handle(request: Request) -> Response:
                     admit(route, request.scope)
-                    async with bodies.read(request.scope, request.receive, max_body_bytes) as body:
+                    async with bodies.read(request.scope["cycle"], max_body_bytes) as body:
                         return await handle(_with_body(request, body))
 
                 return admit_and_handle

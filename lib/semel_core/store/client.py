@@ -93,6 +93,10 @@ class StoreClient:
         except ValueError as error:
             raise self._not_the_store(error) from error
 
+    def send(self, operation: Operation[R], size: int, callback: Callable[[R | Exception], None]) -> None:
+        """Like `call`, but the callback gets the result or the StoreUnavailable."""
+        (next(self._bulky) if size > BULKY_BYTES else self._small).add(operation, size, callback)
+
     def close(self) -> None:
         for lane in self._lanes:
             lane.close()

@@ -67,7 +67,7 @@ def _app(patch_for: Callable[[Json], list[Json]]) -> App:
             raise Problem(404, "not-found", "The injector serves POST /inject.")
         if scope["method"] != "POST":
             raise method_not_allowed("POST")
-        async with budget.read(scope, receive, MAX_REVIEW_BYTES) as body:
+        async with budget.read(scope["cycle"], MAX_REVIEW_BYTES) as body:
             try:
                 review = msgspec.json.decode(body, type=_Review)
                 msgspec.convert(review.request.object, PodShape | None)

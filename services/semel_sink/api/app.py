@@ -31,7 +31,7 @@ def sink_api(store: StoreClient, workers: dict[str, Worker], access: Access, bod
     operations = Operations(store, workers)
 
     async def publish_message(worker: Worker, scope: Scope, receive: Receive) -> object:
-        async with bodies.read(scope, receive, MAX_PAYLOAD_BYTES) as payload:
+        async with bodies.read(scope["cycle"], MAX_PAYLOAD_BYTES) as payload:
             scope["cycle"].share.take(len(payload))  # Its envelope is a copy.
             [receipt] = await publish(store, worker, [read_message(scope["headers"].fields, payload)])
         if receipt.status == "late":
@@ -46,7 +46,7 @@ def sink_api(store: StoreClient, workers: dict[str, Worker], access: Access, bod
         # A batch waits unread while its rows would not fit, so that waiting bodies do not fill the room for rows.
         if not bodies.fits(size := _most_row_bytes(min(scope["cycle"].request_length or 0, MAX_BATCH_BYTES))):
             await bodies.require_room(size)
-        async with bodies.read(scope, receive, MAX_BATCH_BYTES) as body:
+        async with bodies.read(scope["cycle"], MAX_BATCH_BYTES) as body:
             await take_room(scope, size := _most_row_bytes(len(body)), under_way=True)
             rows = batch_reader(worker.config.static.payload_column).read(body, scope["headers"].fields)
             scope["cycle"].share.give_back(size - _row_bytes(len(body), len(rows)))

@@ -86,7 +86,7 @@ class SessionAuth:
     async def _read_form(self, request: Request) -> dict[str, str]:
         if not sessions.is_same_origin(request.headers):
             raise _forged()
-        async with self._forms.read(request.scope, request.receive, MAX_FORM_BYTES) as body:
+        async with self._forms.read(request.scope["cycle"], MAX_FORM_BYTES) as body:
             return dict(parse_qsl(body.decode(errors="replace"), keep_blank_values=True))
 
     def _sign_in(self, request: Request, token: str) -> Response:

@@ -38,7 +38,7 @@ class BatchRoute:
         self._operations_in_progress = 0
 
     async def handle(self, scope: Scope, receive: Receive, _: Send) -> None:
-        async with self._bodies.read(scope, receive, MAX_BATCH_BYTES) as body:
+        async with self._bodies.read(scope["cycle"], MAX_BATCH_BYTES) as body:
             operations = _parse(body)
             del body  # The operations hold a copy of its payloads, and the budget counts them once.
             if scope["subject"] != ADMIN:
@@ -50,8 +50,7 @@ class BatchRoute:
                 answer = _encode(await self._store.run(operations))
             finally:
                 self._operations_in_progress -= len(operations)
-        scope["cycle"].share.take(len(answer))  # It waits here if the client has not read an earlier answer.
-        await scope["cycle"].respond(200, [(b"content-length", b"%d" % len(answer))], answer)
+        scope["cycle"].respond(200, [(b"content-length", b"%d" % len(answer))], answer)
 
 
 def _without_new_work(operations: list[Operation[Any] | Failure]) -> list[Operation[Any] | Failure]:

@@ -7,9 +7,10 @@ import socket
 import pytest
 import trustme
 
-from semel_core.http import OutcomeUnknown, Response, reuse
+from semel_core.http import OutcomeUnknown, reuse
+from semel_core.http.connection import Outgoing
 from semel_core.http.reuse import ReusePause
-from tests.core.http.peers import OK, answering, fetch, parts
+from tests.core.http.peers import OK, after, answering, fetch, parts
 from tests.core.http.test_connections import tls_options
 from tests.support.processes import eventually
 
@@ -93,6 +94,13 @@ async def test_reuse_comes_back_after_the_pause(peers, monkeypatch):
     await eventually(reuses)
 
 
+async def half_close(pool):
+    head = b"GET / HTTP/1.1\r\nHost: a\r\n\r\n"
+    response = pool.send_now(Outgoing(head, False, False, after(30), after(30), None, None))
+    response.half_close()
+    await response.read(0)
+
+
 @pytest.mark.parametrize("cause", ["timeout", "half close", "cut answer", "idle close"])
 async def test_other_ends_of_a_connection_do_not_pause_reuse(peers, cause):
     server, pool = await peers.start(answering(OK, *{"cut answer": [OK[:-1]], "idle close": []}.get(cause, [b""])))
@@ -100,8 +108,8 @@ async def test_other_ends_of_a_connection_do_not_pause_reuse(peers, cause):
     if cause == "idle close":
         server.wires[0].writer.write_eof()
     else:
-        options = {"timeout": {"seconds": 0.05}, "half close": {"on_sent": Response.half_close}}.get(cause, {})
-        request = asyncio.create_task(fetch(pool, **options))
+        seconds = 0.05 if cause == "timeout" else 30
+        request = asyncio.create_task(half_close(pool) if cause == "half close" else fetch(pool, seconds=seconds))
         await eventually(lambda: len(server.requests) == 2)
         if cause == "cut answer":
             server.wires[0].writer.close()

@@ -87,7 +87,7 @@ class Service:
         self._clients = []
 
     async def echo(self, scope, receive, send):
-        async with self.budget.read(scope, receive, BODY_LIMIT) as body:
+        async with self.budget.read(scope["cycle"], BODY_LIMIT) as body:
             self.scopes.append(dict(scope))
             await respond(send, 200, [], body)
 

@@ -25,8 +25,8 @@ def reading(budget, *parts, announced=True, limit=100):
         return {"type": "http.request", "body": part, "more_body": bool(remaining)}
 
     length = sum(len(part) for part in parts if part)
-    cycle = SimpleNamespace(request_length=length if announced else None, more_body=True)
-    return budget.read({"cycle": cycle}, receive, limit)
+    cycle = SimpleNamespace(request_length=length if announced else None, more_body=True, receive=receive)
+    return budget.read(cycle, limit)
 
 
 async def read(*arguments, **options):
