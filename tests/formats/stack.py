@@ -1,8 +1,10 @@
 """The services around a sample of stored data, and the sample's file: JSON with every Redis value in hex."""
 
+import itertools
 import json
 from contextlib import contextmanager
 from pathlib import Path
+from random import Random
 from types import SimpleNamespace
 
 import httpx
@@ -10,11 +12,14 @@ from redis import Redis
 
 import semel
 from tests.sink.service import Service, Sink
-from tests.support.processes import redis_server, semel_service
+from tests.support.processes import redis_server, semel_service, wait_until
 from tests.support.receiver import Receiver
 from tests.support.resources import write_policy
 
 SAMPLES = Path(__file__).with_name("samples")
+POLICY = {"maxResponseBytes": 100, "scope": {"headers": ["X-User-Id"]}}
+LONG_BODY = b'{"item": "a sample", "amount": 10}' * 200
+LARGE_BODY = Random(1).randbytes(9000)  # too large for a plain string
 
 
 @contextmanager
@@ -22,7 +27,7 @@ def services(folder, sample=None):
     with redis_server(folder) as redis, Redis.from_url(redis.url) as raw, Receiver() as app, Receiver() as receiver:
         if sample:
             load(raw, sample)
-        policy = write_policy(folder, "payments", {"maxResponseBytes": 100, "scope": {"headers": ["X-User-Id"]}})
+        policy, generations = write_policy(folder, "payments", POLICY), itertools.count(2)
         with (
             semel_service(folder, "store", "--redis", redis.url) as store,
             semel_service(
@@ -38,14 +43,25 @@ def services(folder, sample=None):
             def once(key):
                 return semel.once(key, policy="payments", url=store.url)
 
-            sink = Sink(service, "orders")
-            yield SimpleNamespace(raw=raw, store=store, app=app, receiver=receiver, charge=charge, once=once, sink=sink)
+            def edit_policy(**fields):
+                generation = next(generations)
+                write_policy(folder, "payments", POLICY | fields, generation=generation)
+                wait_until(lambda: httpx.get(f"{gateway.admin_url}/configz").json()["generation"] == generation)
+
+            calls = {"charge": charge, "once": once, "edit_policy": edit_policy}
+            yield SimpleNamespace(
+                raw=raw, store=store, app=app, receiver=receiver, sink=Sink(service, "orders"), **calls
+            )
 
 
 def dump(raw, path):
     sample = {}
     for key in sorted(raw.scan_iter()):
         match raw.type(key):
+            case b"string":
+                value = {"string": raw.get(key).hex()}
+                if (expires_at := raw.pexpiretime(key)) > 0:  # A plain claim's times follow from it.
+                    value["expiresAt"] = expires_at
             case b"hash":
                 value = {"hash": {field.hex(): value.hex() for field, value in raw.hgetall(key).items()}}
             case b"zset":
@@ -61,6 +77,8 @@ def dump(raw, path):
 
 def load(raw, path):
     for key, value in json.loads(path.read_text()).items():
+        if "string" in value:
+            raw.set(key, bytes.fromhex(value["string"]), pxat=value.get("expiresAt"))
         for field, content in value.get("hash", {}).items():
             raw.hset(key, bytes.fromhex(field), bytes.fromhex(content))
         for member, score in value.get("zset", {}).items():

@@ -1,10 +1,16 @@
 """Whatever a release has stored must open, whole, in every later one."""
 
 import base64
+from contextlib import closing
 
+import httpx
 import pytest
 
-from tests.formats.stack import SAMPLES, services
+from semel_core.store.client import StoreClient
+from semel_core.store.records import Outcome
+from tests.formats.stack import LARGE_BODY, LONG_BODY, SAMPLES, services
+from tests.store.flood import Flood
+from tests.support.processes import wait_until
 
 
 @pytest.fixture(scope="module", params=sorted(SAMPLES.iterdir()), ids=lambda path: path.stem)
@@ -33,6 +39,34 @@ def test_records(stack):
     ]
     assert stack.once("job").run(pytest.fail) == {"invoice": 42}
     assert stack.app.requests == []
+
+
+def test_what_format_2_added(tmp_path):
+    with services(tmp_path, SAMPLES / "format-2.json") as stack:
+        assert stack.charge("compressed").content == LONG_BODY
+        assert stack.charge("large").content == LARGE_BODY
+        assert [stack.charge("shared", **{"X-User-Id": user}).text for user in "123"] == ["1", "2", "3"]
+        late = stack.charge("given up").json()
+        assert (late["code"], late["originalStatus"]) == ("response-not-stored", 201)
+        assert stack.charge("given up", "{}").json()["code"] == "key-reused"
+        assert stack.app.requests == []
+
+        [policy] = wait_until(lambda: httpx.get(f"{stack.store.url}/v1/usage").json()["policies"])
+        assert (policy["name"], policy["keys"]) == ("default/payments", 11)
+        assert 0 < policy["bodyBytes"] < policy["bytes"]
+        assert policy["bodiesFrom"]
+
+        stack.sink.save(url=stack.receiver.url)
+        [ready] = wait_until(lambda: [one for one in stack.receiver.requests if one.body == b"ready\xff"])
+        assert (ready.headers["Content-Encoding"], ready.headers["Content-Language"]) == ("br", "de")
+
+
+async def test_a_plain_claim_that_no_store_registered_still_holds(tmp_path):
+    with (
+        services(tmp_path, SAMPLES / "format-2.json") as stack,
+        closing(StoreClient(stack.store.url, lambda: None)) as client,
+    ):
+        assert await Flood(client, "default/payments").run("never registered", 1) is Outcome.UNKNOWN
 
 
 def test_queue_dead_letters_and_catalog(stack):
