@@ -26,8 +26,14 @@ DEBIAN_PACKAGES = {
 }
 
 
-def install():
+def install_tools():
+    """Enough for a benchmark without peers."""
     _install_debian_packages()
+    WORKSPACE.mkdir(exist_ok=True)
+
+
+def install():
+    install_tools()
     python, node = WORKSPACE / "python", NODE_MODULES.parent
     _install_pinned(
         PEERS / "requirements.txt",

@@ -10,7 +10,7 @@ import httpx
 
 from benchmarks.gateways import SemelGateway
 from benchmarks.inputs import CHARGE, PAYLOAD, TYPICAL_BYTES, download
-from benchmarks.installing import WORKSPACE, install
+from benchmarks.installing import WORKSPACE, install_tools
 from benchmarks.load import KEY, KEY_DIGITS, Keys, Post, control, load
 from benchmarks.measuring import require
 from benchmarks.systems import NAME, NAMESPACE, manifest
@@ -102,7 +102,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(prog="python -m benchmarks.room", description=__doc__)
     parser.add_argument("--hours", type=int, default=24, help=f"of {KEYS_PER_SECOND} keys a second (default: 24)")
     hours = parser.parse_args().hours
-    install()
+    install_tools()
     print(f"A key with the benchmark's response: {weigh(CHARGE):.0f} bytes")
     print(f"A key with 2 KB of JSON: {weigh(TYPICAL):.0f} bytes")
     print(f"A key that has given up its body: {weigh(CHARGE, give_up=True):.0f} bytes", flush=True)
