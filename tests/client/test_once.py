@@ -313,3 +313,23 @@ def test_only_the_policys_token_or_the_admins_is_accepted(api, name):
 def test_bad_calls_are_refused(api, call, fields):
     answer = api.post(call, content=f'{{"owner": "{OWNER}", {fields}}}', headers={"Content-Type": "application/json"})
     assert problem(answer) == (400, "request-invalid")
+
+
+@pytest.mark.parametrize(
+    ("policy", "content_type", "body"),
+    [
+        *[("a", "application/json", body) for body in (b"", b"null", b"[]", b"1", b"{}", b'{"key": }', b'"\xff"')],
+        *[("a", kind, b'{"key": 1}') for kind in ("", "text/plain", "Application/JSON ; a=b", "application/a+json")],
+        ("a", "application/jsonl", b"{}"),
+        ("a", "application/json", b'{"key": ""}'),
+        pytest.param("a", "application/json", b"[" * 100_000, id="deep"),
+        pytest.param("a", "application/json", b"1" * 5000, id="long number"),
+        *[(policy, "application/json", body) for policy in ("A", "a%0A", "a%7D") for body in (b"{}", b"{")],
+    ],
+)
+def test_an_owners_call_is_refused_in_the_same_words_as_the_other_calls(api, guarded, policy, content_type, body):
+    headers = {"Authorization": f"Bearer {mint(ROOT_KEY, ADMIN)}", "Content-Type": content_type}
+    url = f"{guarded.url}/v1/namespaces/shop/policies/{policy}/keys"
+    direct, usual = (api.post(f"{url}/{call}", content=body, headers=headers) for call in ("claim", "get"))
+    assert problem(direct) == (400, "request-invalid")
+    assert direct.json()["detail"] == usual.json()["detail"]

@@ -23,6 +23,15 @@ def store_problem(error: StoreUnavailable) -> Problem:
     return Problem(503, "store-unavailable", detail, retry_after=RETRY_AFTER_SECONDS).because(error)
 
 
+def invalid_request(location: tuple[str | int, ...], message: str) -> Problem:
+    place = ".".join(map(str, location)).encode(errors="replace").decode() or "body"
+    return Problem(400, "request-invalid", f"{place}: {message}.")
+
+
+def unreadable_body() -> Problem:
+    return Problem(400, "request-invalid", "The body is not JSON in UTF-8, or is nested too deeply.")
+
+
 async def reraise(request: Request, error: Exception) -> Response:
     """Leave a crash to the server, which logs it and answers with a problem. Starlette would answer in plain text."""
     raise error
@@ -36,10 +45,9 @@ async def _refuse(request: Request, error: Exception) -> Response:
             problem = store_problem(error)
         case RequestValidationError() | ValidationError():
             first = error.errors()[0]
-            place = ".".join(map(str, first["loc"])).encode(errors="replace").decode() or "body"
-            problem = Problem(400, "request-invalid", f"{place}: {first['msg']}.")
+            problem = invalid_request(first["loc"], first["msg"])
         case HTTPException(status_code=400):
-            problem = Problem(400, "request-invalid", "The body is not JSON in UTF-8, or is nested too deeply.")
+            problem = unreadable_body()
         case _:
             raise error
     return problem_response(request, problem)

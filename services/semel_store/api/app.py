@@ -1,15 +1,13 @@
 """The store's HTTP API."""
 
-from semel.limits import MAX_RESULT_BYTES
 from semel_core.api.tokens import Access
 from semel_core.server import BodyBudget
 from semel_core.server.router import Allow, Router
 from semel_core.store.wire import BATCH_PATH
 from semel_store.api.batch_route import BatchRoute
 from semel_store.api.batches import Store
+from semel_store.api.key_calls import MAX_KEY_CALL_BYTES
 from semel_store.api.key_routes import add_key_routes
-
-MAX_KEY_CALL_BYTES = MAX_RESULT_BYTES + 2**13  # The largest result, and room for the call's other fields.
 
 _PROBLEM = {"description": "A problem", "content": {"application/problem+json": {}}}
 
@@ -19,5 +17,5 @@ def store_api(store: Store, access: Access, bodies: BodyBudget) -> Router:
     # A sink's token is refused here, because producers must go through the sink service and its limits.
     # The batch route sheds load by operation, so that accepted work can finish.
     routes.post_asgi(BATCH_PATH, BatchRoute(store, bodies).handle, allow=Allow.ANY_POLICY, shed=False)
-    add_key_routes(routes, store)
+    add_key_routes(routes, store, bodies)
     return routes

@@ -7,7 +7,7 @@ import msgspec
 from pydantic import BaseModel, ConfigDict, Field
 from pydantic.alias_generators import to_camel
 
-from semel.limits import MAX_KEY_CHARACTERS
+from semel.limits import MAX_KEY_CHARACTERS, MAX_RESULT_BYTES
 from semel_core.api.problems import RETRY_AFTER_SECONDS, Problem
 from semel_core.store import records
 from semel_core.store.keys import key_digest
@@ -15,12 +15,14 @@ from semel_core.store.resolved import unpack_resolved
 from semel_store.records.decisions import ONCE
 from semel_store.records.once import NOTE_METHOD, once_caller, once_owner, once_request
 
+MAX_KEY_CALL_BYTES = MAX_RESULT_BYTES + 2**13  # The largest result, and room for the call's other fields.
 MIN_OWNER_CHARACTERS = 16  # Owners must be unique, because two claimants with the same owner would both run.
 MAX_LEASE_SECONDS = 24 * 3600
 MAX_RETENTION_SECONDS = 366 * 24 * 3600
 PLAIN_JSON = b"J"  # The format byte of a stored result. The gateway's encrypted formats count up from 1.
 COMPLETED_STATUS = 200
 
+_ENCODER = json.JSONEncoder(allow_nan=False, separators=(",", ":"))
 
 Lease = Annotated[float, Field(ge=1, le=MAX_LEASE_SECONDS, description="Unless renewed, the outcome is then unknown.")]
 
@@ -72,7 +74,7 @@ class CompleteCall(KeyCall):
 
     def operation(self, policy: str) -> records.Complete:
         try:
-            text = json.dumps(self.result, allow_nan=False, separators=(",", ":"))
+            text = _ENCODER.encode(self.result)
         except (ValueError, RecursionError) as error:
             raise Problem(400, "request-invalid", f"result: {error}.") from error
         stored = PLAIN_JSON + text.encode() if self.store_result else b""

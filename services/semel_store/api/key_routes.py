@@ -1,6 +1,6 @@
 """The store's JSON routes, for keys and usage. Their docstrings are published in the OpenAPI description."""
 
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Callable
 from typing import Annotated, Any, TypeVar, cast
 
 from fastapi import Depends, Path, Query, Response
@@ -8,12 +8,14 @@ from fastapi import Depends, Path, Query, Response
 from semel_core.api.answers.keys import Change, Claimed, Completed, Forgotten, Policies, Records, UnknownOutcomes
 from semel_core.api.answers.usage import Usage
 from semel_core.api.problems import RETRY_AFTER_SECONDS, Problem
-from semel_core.server import overloaded
+from semel_core.server import BodyBudget, overloaded
 from semel_core.server.router import Allow, Router
 from semel_core.store import records, recovery
 from semel_core.store.wire import Deferred, Failure, Operation, R
 from semel_store.api.batches import Store
+from semel_store.api.direct_calls import NAME_PATTERN, NAMESPACE_PATTERN, Endpoint, direct_handler
 from semel_store.api.key_calls import (
+    MAX_KEY_CALL_BYTES,
     ClaimCall,
     CompleteCall,
     KeyCall,
@@ -41,8 +43,8 @@ T = TypeVar("T")
 
 
 async def _policy(
-    namespace: Annotated[str, Path(pattern=r"^[a-z0-9-]{1,63}$")],
-    name: Annotated[str, Path(pattern=r"^[a-z0-9.-]{1,253}$")],
+    namespace: Annotated[str, Path(pattern=NAMESPACE_PATTERN)],
+    name: Annotated[str, Path(pattern=NAME_PATTERN)],
 ) -> str:
     return f"{namespace}/{name}"
 
@@ -59,7 +61,15 @@ async def _from_redis(work: Awaitable[T]) -> T:
         raise Problem(503, "store-unavailable", f"{error}.", retry_after=RETRY_AFTER_SECONDS) from error
 
 
-def add_key_routes(routes: Router, store: Store) -> None:
+def add_key_routes(routes: Router, store: Store, bodies: BodyBudget) -> None:
+    def owner_call(name: str, *, shed: bool, **description: Any) -> Callable[[Endpoint], Endpoint]:
+        def add(endpoint: Endpoint) -> Endpoint:
+            path, handler = f"{KEYS_PATH}/{name}", direct_handler(endpoint, bodies, MAX_KEY_CALL_BYTES)
+            routes.post_asgi(path, handler, allow=Allow.POLICY, shed=shed)
+            return routes.post(path, allow=Allow.POLICY, shed=shed, **description)(endpoint)  # for OpenAPI
+
+        return add
+
     async def run(operation: Operation[R]) -> R:
         [result] = await store.run([operation])
         if isinstance(result, Failure):
@@ -73,30 +83,28 @@ def add_key_routes(routes: Router, store: Store) -> None:
         if not (await run(operation)).held:
             raise claim_lost()
 
-    @routes.post(
-        f"{KEYS_PATH}/claim", allow=Allow.POLICY, status_code=201, response_model=Claimed, responses=_COMPLETED
-    )
+    @owner_call("claim", shed=True, status_code=201, response_model=Claimed, responses=_COMPLETED)
     async def claim(policy: Policy, call: ClaimCall) -> Response:
         """Do the work only after a 201. If you give up without an answer, release the key."""
         status, body = claim_answer(await run(call.operation(policy)))
         return Response(body, status, media_type="application/json")
 
-    @routes.post(f"{KEYS_PATH}/renew", allow=Allow.POLICY, shed=False, status_code=204)
+    @owner_call("renew", shed=False, status_code=204)
     async def renew(policy: Policy, call: RenewCall) -> None:
         """Keep the claim in flight for `leaseSeconds` from now."""
         await run_as_owner(call.operation(policy))
 
-    @routes.post(f"{KEYS_PATH}/complete", allow=Allow.POLICY, shed=False, status_code=204)
+    @owner_call("complete", shed=False, status_code=204)
     async def complete(policy: Policy, call: CompleteCall) -> None:
         """Store the result, even after the lease has run out. The first result stands."""
         await run_as_owner(call.operation(policy))
 
-    @routes.post(f"{KEYS_PATH}/abandon", allow=Allow.POLICY, shed=False, status_code=204)
+    @owner_call("abandon", shed=False, status_code=204)
     async def abandon(policy: Policy, call: KeyCall) -> None:
         """The work failed and may have had effects: its outcome is unknown from now on."""
         await run_as_owner(records.Abandon(*call.address(policy)))
 
-    @routes.post(f"{KEYS_PATH}/release", allow=Allow.POLICY, shed=False, status_code=204)
+    @owner_call("release", shed=False, status_code=204)
     async def release(policy: Policy, call: KeyCall) -> None:
         """The work had no effect: free the key, unless it is completed or another owner's."""
         await run(records.Release(*call.address(policy)))
