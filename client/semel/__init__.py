@@ -48,4 +48,5 @@ if not TYPE_CHECKING:
         # The sidecar and `semel --help` import `semel.errors`, and must not load the whole client by that.
         if name not in __all__:
             raise AttributeError(f"module 'semel' has no attribute {name!r}")
-        return getattr(import_module("semel.client"), name)
+        value = globals()[name] = getattr(import_module("semel.client"), name)  # Later uses do not come here.
+        return value

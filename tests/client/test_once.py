@@ -229,6 +229,7 @@ def test_a_renewal_that_hangs_delays_no_other_blocks():
         with once("b", url=store.url, lease=1):
             store.wait_for(3)
         answer.set()
+        hung.wait_for(3)
     assert [request.path.rpartition("/")[2] for request in store.requests[:3]] == ["claim", "renew", "renew"]
 
 

@@ -5,6 +5,7 @@ Neither reads proxy variables: a pod's HTTP_PROXY is for leaving the cluster, an
 
 import atexit
 import os
+import select
 import socket
 import ssl
 import time
@@ -35,7 +36,8 @@ class _Connection:
 
     def exchange(self, request: bytes, timeout: float) -> Response:
         self.keep_alive = False
-        self._socket.settimeout(timeout)
+        if timeout != self._socket.gettimeout():  # Setting it is a system call.
+            self._socket.settimeout(timeout)
         unsent = memoryview(request)
         # A server may refuse a request and close before it has read the body. Its response still counts.
         with suppress(ConnectionError, ssl.SSLError):
@@ -52,15 +54,18 @@ class _Connection:
         if self._process != os.getpid() or time.monotonic() - self._idle_since > MAX_IDLE_SECONDS:
             return False
         # An idle connection has nothing to read, unless the server has closed it or is out of step.
-        self._socket.setblocking(False)
-        try:
-            self._socket.recv(1)
-        except OSError as error:
-            return isinstance(error, BlockingIOError | ssl.SSLWantReadError)
-        return False
+        return not _is_readable(self._socket)
 
     def close(self) -> None:
         self._socket.close()
+
+
+def _is_readable(connection: socket.socket) -> bool:
+    if not hasattr(select, "poll"):  # Windows has none. Elsewhere, `select` refuses high file descriptors.
+        return bool(select.select([connection], [], [], 0)[0])
+    poll = select.poll()
+    poll.register(connection, select.POLLIN)
+    return bool(poll.poll(0))
 
 
 class Connections:
