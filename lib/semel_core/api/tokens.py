@@ -30,6 +30,12 @@ def mint(root_key: str, subject: str) -> str:
     return f"{TOKEN_PREFIX}.{subject}.{signature}"
 
 
+@lru_cache(MAX_LIVE_KEYS)
+def _admin_token(root_key: str) -> str:
+    """It is remembered, because the sink service sends it with every batch."""
+    return mint(root_key, ADMIN)
+
+
 def read_root_keys(path: Path) -> list[str]:
     """The keys in a file, one a line. The first one signs; all of them verify."""
     try:
@@ -60,7 +66,7 @@ class Access:
         self._subject_of = lru_cache(MAX_REMEMBERED_TOKENS)(self._verify)
 
     def admin_token(self) -> str | None:
-        return mint(self._keys.value[0], ADMIN) if self._keys.value else None
+        return _admin_token(self._keys.value[0]) if self._keys.value else None
 
     def admin_tokens(self) -> list[str]:
         """The admin token of each live root key."""

@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable
 import msgspec
 
 from semel.limits import MAX_PAYLOAD_BYTES
-from semel_core.api.asgi import App, Receive, Scope, Send, respond
+from semel_core.api.asgi import App, Receive, Scope, Send
 from semel_core.api.problems import Problem
 from semel_core.api.tokens import Access
 from semel_core.server import BodyBudget
@@ -23,14 +23,14 @@ ROW_BYTES = 1024  # A row's objects and its receipt take this much, besides its 
 MIN_ROW_BYTES = 8  # No row in a batch is shorter.
 MAX_MANAGEMENT_BODY_BYTES = 128 * 2**10
 
-_JSON = [(b"content-type", b"application/json")]
+_JSON = (b"content-type", b"application/json")
 _encode = msgspec.json.Encoder().encode
 
 
 def sink_api(store: StoreClient, workers: dict[str, Worker], access: Access, bodies: BodyBudget) -> Router:
     operations = Operations(store, workers)
 
-    async def publish_message(worker: Worker, scope: Scope, receive: Receive) -> object:
+    async def publish_message(worker: Worker, scope: Scope) -> object:
         async with bodies.read(scope["cycle"], MAX_PAYLOAD_BYTES) as payload:
             scope["cycle"].share.take(len(payload))  # Its envelope is a copy.
             [receipt] = await publish(store, worker, [read_message(scope["headers"].fields, payload)])
@@ -42,7 +42,7 @@ def sink_api(store: StoreClient, workers: dict[str, Worker], access: Access, bod
             raise Problem(422, "late", detail, messageId=receipt.message_id)
         return receipt
 
-    async def publish_batch(worker: Worker, scope: Scope, receive: Receive) -> object:
+    async def publish_batch(worker: Worker, scope: Scope) -> object:
         # A batch waits unread while its rows would not fit, so that waiting bodies do not fill the room for rows.
         if not bodies.fits(size := _most_row_bytes(min(scope["cycle"].request_length or 0, MAX_BATCH_BYTES))):
             await bodies.require_room(size)
@@ -52,14 +52,15 @@ def sink_api(store: StoreClient, workers: dict[str, Worker], access: Access, bod
             scope["cycle"].share.give_back(size - _row_bytes(len(body), len(rows)))
             return {"results": await publish(store, worker, rows)}
 
-    def answering(call: Callable[[Worker, Scope, Receive], Awaitable[object]]) -> App:
-        async def handle(scope: Scope, receive: Receive, send: Send) -> None:
+    def answering(call: Callable[[Worker, Scope], Awaitable[object]]) -> App:
+        async def handle(scope: Scope, _receive: Receive, _send: Send) -> None:
             worker = operations.worker(resource_in(scope["path_params"]))
             try:
-                await respond(send, 202, _JSON, _encode(await call(worker, scope, receive)))
+                answer = _encode(await call(worker, scope))
             except Problem as problem:
                 worker.metrics.count_refused(problem.code)
                 raise
+            scope["cycle"].respond(202, [_JSON, (b"content-length", b"%d" % len(answer))], answer)
 
         return handle
 
