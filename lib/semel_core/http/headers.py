@@ -49,8 +49,11 @@ class ReceivedHeaders:
         # In order, and as their sender wrote them, for a proxy to pass on.
         self.original = original
         # By lower-case name. A repeated header has its values a line each.
-        self.fields = {name.lower(): value for name, value in original}
-        if len(self.fields) < len(original):
+        self.fields: dict[bytes, bytes] = {}
+        fields = self.fields
+        for name, value in original:  # A comprehension would cost a call of its own.
+            fields[name.lower()] = value
+        if len(fields) < len(original):
             values = defaultdict(list)
             for name, value in self:
                 values[name].append(value)
