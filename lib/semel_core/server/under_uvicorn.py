@@ -30,8 +30,6 @@ async def under_uvicorn(
     handler = serve_asgi(app)
 
     class AppProtocol(Protocol):
-        __slots__ = ()
-
         def __init__(self, **_: object) -> None:
             super().__init__(handler, timeouts, load)
 
