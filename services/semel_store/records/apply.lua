@@ -59,16 +59,17 @@ local function find_rivals(key, terms)
 end
 
 local function describe(key, rivals, op)
-  local described, size = {}, 0
-  for n, record in ipairs(rivals) do
-    -- A response leaves Redis only for the caller and the request that it answers.
-    local replays = record.state == DONE and string.sub(record.terms, 1, 32) == string.sub(op.terms, 1, 32)
-    local response = replays and tail_of(key, record) or ''
-    size = size + #response
-    described[n] = {state_of(record), record.header, response}
+  -- A response leaves Redis only for the caller and the request that it answers.
+  local function replays(record)
+    return record.state == DONE and string.sub(record.terms, 1, 32) == string.sub(op.terms, 1, 32)
   end
+  local described, size = {}, 0
+  for _, record in ipairs(rivals) do size = size + (replays(record) and record.tail_bytes or 0) end
   if size > reply_room then return NEEDS_ROOM - size end
   reply_room = reply_room - size
+  for n, record in ipairs(rivals) do
+    described[n] = {state_of(record), record.header, replays(record) and tail_of(key, record) or ''}
+  end
   return described
 end
 

@@ -21,12 +21,12 @@ def claim_in_two_steps():
     look.source += "\nreturn redis.call('EXISTS', KEYS[1])"
     clear.source += "\nreturn redis.call('DEL', KEYS[1])"
 
-    async def look_then_apply(self, operations):
+    async def look_then_apply(self, operations, *limits):
         backend = self._backend
         keys = [records.record_key(op.resource, op.key) for op in operations if type(op) is Claim]
         taken = await asyncio.gather(*(backend.run(look, [key], []) for key in keys))
         await asyncio.gather(*(backend.run(clear, [key], []) for key, was in zip(keys, taken, strict=True) if not was))
-        return await apply(self, operations)
+        return await apply(self, operations, *limits)
 
     records.Records.apply = look_then_apply
 
