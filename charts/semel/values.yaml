@@ -98,6 +98,8 @@ operator:
   scheduling: {}
 
 redis:
+  # Of the chart's Redis: 1, or 3 for a primary, two replicas and three sentinels.
+  replicas: 1
   # Use this Redis or Valkey: `redis://HOST:PORT`, `redis+sentinel://HOST:PORT,HOST:PORT/MASTER` or
   # `redis+cluster://HOST:PORT,HOST:PORT`, with `rediss` for TLS and `USER@` for an ACL user, and no password. With
   # `--set`, write each comma as `\,`. Empty: the chart runs one.
@@ -127,18 +129,30 @@ redis:
   maxmemory: ""
   # `noeviction`, to say that you have turned eviction off on an external Redis whose `INFO` shows no policy.
   maxmemoryPolicy: ""
-  # Of the chart's Redis. It needs `sh`, `sha256sum`, `redis-server` and `redis-cli`.
+  # Of the chart's Redis and sentinels. It needs `redis-server`, `redis-cli`, `sh`, `sed`, `grep` and coreutils.
   image: docker.io/library/redis:7.4
   persistence:
     # Of the chart's Redis, and fixed once installed. Allow four times the memory limit.
     size: 8Gi
     # Fixed once installed. Empty: the cluster's default.
     storageClass: ""
-  # Of the chart's Redis. The memory limit is in `Mi` or `Gi`. `maxmemory` is half of it, because Redis may need the
-  # other half while it rewrites its log.
+  # Of each pod of the chart's Redis. The memory limit is in `Mi` or `Gi`. `maxmemory` is five eighths of it, because
+  # Redis needs more while it rewrites its log.
   resources:
     requests: {cpu: 100m, memory: 512Mi}
-    limits: {memory: 1Gi}
+    limits: {memory: 2Gi}
+  # Replaces the shared `scheduling`, field by field.
+  scheduling: {}
+
+# The chart's own sentinels, which run when `redis.replicas` is 3.
+sentinel:
+  persistence:
+    # Fixed once installed. Each keeps one small file, on a volume of `redis.persistence.storageClass`.
+    size: 1Gi
+  # Of each of the three.
+  resources:
+    requests: {cpu: 10m, memory: 32Mi}
+    limits: {memory: 128Mi}
   # Replaces the shared `scheduling`, field by field.
   scheduling: {}
 

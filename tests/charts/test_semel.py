@@ -14,6 +14,7 @@ from tests.support.processes import free_port, listening, wait_until
 
 SERVING = ("store", "sink", "injector")
 PROMETHEUS = {"namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": "monitoring"}}}
+REPLICATED = {"redis": {"replicas": 3}}
 CUSTOM = {
     "image": {"repository": "registry.example/semel", "tag": "1", "pullSecrets": [{"name": "registry"}]},
     "rootKey": {"existingSecret": "my-key"},
@@ -40,7 +41,8 @@ def volumes(component, values=None):
 
 
 def password(component, values=None):
-    return container(component, values)["env"][-1]["valueFrom"]["secretKeyRef"]
+    variables = {one["name"]: one for one in container(component, values)["env"]}
+    return (variables.get("SEMEL_REDIS_PASSWORD") or variables["REDISCLI_AUTH"])["valueFrom"]["secretKeyRef"]
 
 
 def peer(component):
@@ -111,6 +113,8 @@ def test_network_policies_admit_each_port_s_callers():
         return {port["port"]: rule.get("from", "anyone") for rule in rules for port in rule["ports"]}
 
     assert admitted("redis") == {6379: [peer("store")]}
+    group = [peer("store"), peer("redis"), peer("sentinel")]
+    assert (admitted("redis", REPLICATED), admitted("sentinel", REPLICATED)) == ({6379: group}, {26379: group})
     assert admitted("injector") == {8443: "anyone", names.SERVICE_ADMIN_PORT: [peer("operator")]}
     for component in ("store", "sink"):
         assert admitted(component, CUSTOM) == {
@@ -145,6 +149,30 @@ def test_sentinels_and_tls_secrets_reach_the_store():
     assert given == [("authority", "ca.crt"), ("client", "tls.crt"), ("client", "tls.key")]
     assert (store["redis"], store["redis_sentinel_user"]) == (redis["externalUrl"], "watcher")
     assert (store["redis_sentinel_password"], store["redis_replicas"]) == ("from a reference", None)
+
+
+def test_with_three_replicas_the_store_logs_in_to_each_of_the_chart_s_sentinels():
+    objects, store = render(values=REPLICATED), settings("store", REPLICATED)
+    sentinels = [f"semel-sentinel-{number}" for number in range(3)]
+    addresses = ",".join(f"{name}.{NAMESPACE}.svc:26379" for name in sentinels)
+    assert (store["redis"], store["redis_replicas"]) == (f"redis+sentinel://{addresses}/semel", None)
+    assert store["redis_sentinel_password"] == "from a reference"
+    assert password("sentinel", REPLICATED) == password("redis", REPLICATED) == password("store", REPLICATED)
+    for name in sentinels:
+        assert objects[f"Service/{name}"]["spec"]["selector"]["statefulset.kubernetes.io/pod-name"] == name
+    for name in ("semel-redis", "semel-sentinel"):
+        assert objects[f"StatefulSet/{name}"]["spec"]["replicas"] == 3
+        assert objects[f"PodDisruptionBudget/{name}"]["spec"]["maxUnavailable"] == 1
+        assert "podAntiAffinity" in pods(objects)[name]["affinity"]
+
+
+@pytest.mark.parametrize("values", [None, REPLICATED], ids=["one", "three"])
+def test_what_kubernetes_cannot_change_in_redis_s_stateful_set_is_as_released(values):
+    spec = render(values=values)["StatefulSet/semel-redis"]["spec"]
+    assert (spec["serviceName"], spec.get("podManagementPolicy")) == ("semel-redis", None)
+    assert spec["selector"] == peer("redis")["podSelector"]
+    claim = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "8Gi"}}}
+    assert [(one["metadata"], one["spec"]) for one in spec["volumeClaimTemplates"]] == [({"name": "data"}, claim)]
 
 
 def test_a_count_of_no_replicas_is_not_taken_for_unset():
@@ -185,6 +213,8 @@ def test_values_reach_their_components():
         ({"redis": {"externalUrl": "redis://:secret@redis.example"}}, "redis.existingSecret"),
         ({"redis": {"externalUrl": "redis+cluster://a,b", "tls": {"caSecret": "ca"}}}, "begins with rediss"),
         ({"redis": {"externalUrl": "redis+cluster://a,b", "requiredReplicas": 1}}, "redis://HOST:PORT"),
+        ({"redis": {"replicas": 2}}, "1, 3"),
+        ({"redis": {"replicas": 3, "externalUrl": "redis://a"}}, "leave it at 1"),
         ({"redis": {"disposable": True}}, "need a redis.externalUrl"),
         ({"redis": {"externalUrl": "redis://a", "maxmemory": "2gb"}}, "maxmemory"),
         ({"redis": {"sentinel": {"existingSecret": "sentinels"}}}, "redis+sentinel://"),
@@ -199,8 +229,13 @@ def test_bad_values_are_refused_with_the_fix(values, advice):
 
 def test_the_redis_command_starts_a_durable_server_that_needs_its_password(tmp_path):
     spec, port, secret = container("redis"), free_port(), 'a "b" $c\\ #d'
-    environment = os.environ | {"REDISCLI_AUTH": secret}
-    command = [*spec["command"], "--port", str(port), "--bind", "127.0.0.1"]
+    scripts = tmp_path / "scripts"
+    scripts.mkdir()
+    for name, text in render()["ConfigMap/semel-redis"]["data"].items():
+        (scripts / name).write_text(text)
+    environment = os.environ | {one["name"]: one.get("value", secret) for one in spec["env"]}
+    command = [word.replace("/etc/semel/redis", str(scripts)) for word in spec["command"]]
+    command += ["--port", str(port), "--bind", "127.0.0.1"]
     with subprocess.Popen(command, cwd=tmp_path, env=environment) as server:
         try:
             wait_until(lambda: listening(port))
@@ -208,7 +243,7 @@ def test_the_redis_command_starts_a_durable_server_that_needs_its_password(tmp_p
                 assert client.config_get("appendonly", "appendfsync", "maxmemory", "maxmemory-policy") == {
                     "appendonly": "yes",
                     "appendfsync": "always",
-                    "maxmemory": str(512 * 2**20),
+                    "maxmemory": str(1280 * 2**20),
                     "maxmemory-policy": "noeviction",
                 }
             with redis.Redis(port=port, retry=None) as stranger, pytest.raises(redis.AuthenticationError):

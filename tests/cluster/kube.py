@@ -5,6 +5,7 @@ import json
 import subprocess
 import time
 from functools import cache
+from urllib.parse import quote
 
 import kubernetes
 import urllib3
@@ -66,7 +67,7 @@ def get(kind, namespace, name):
 
 
 def find(kind, namespace, labels=""):
-    return request("GET", f"{path_of(kind, namespace)}?labelSelector={labels}")["items"]
+    return request("GET", f"{path_of(kind, namespace)}?labelSelector={quote(labels)}")["items"]
 
 
 def patch(kind, namespace, name, change):

@@ -66,6 +66,15 @@ async def insist(order, body):
     return [[answer["status"], answer["json"]] for answer in answers]
 
 
+@app.post("/repeat")
+async def repeat(order: dict):
+    """Send each of a load's requests once more, and return the answers by key."""
+    return {
+        key: (await http.post(order["url"], headers={"Idempotency-Key": key}, content=key)).json()
+        for key in order["keys"]
+    }
+
+
 @app.post("/loads/{name}")
 async def start_load(name: str, order: dict):
     stop, answers = asyncio.Event(), {}

@@ -68,6 +68,10 @@ annotations: {{- toYaml . | nindent 2 }}
       "labelSelector" (dict "matchLabels" (include "semel.selector" . | fromYaml))
       "matchLabelKeys" (list "pod-template-hash") -}}
 {{- $scheduling := dict "topologySpreadConstraints" (list $spread) -}}
+{{- if has .name (list "redis" "sentinel") -}}
+  {{- $apart := dict "weight" 100 "podAffinityTerm" (pick $spread "topologyKey" "labelSelector") -}}
+  {{- $_ := set $scheduling "affinity" (dict "podAntiAffinity" (dict "preferredDuringSchedulingIgnoredDuringExecution" (list $apart))) -}}
+{{- end -}}
 {{- range list $values.scheduling (get $values .name).scheduling -}}
   {{- range $field, $value := . }}{{ $_ := set $scheduling $field $value }}{{ end -}}
 {{- end -}}

@@ -6,8 +6,11 @@ podSelector:
 {{- if .Values.networkPolicy.enabled }}
 {{- $operator := include "semel.peer" "operator" | fromYaml }}
 {{- $clients := concat (list $operator (include "semel.peer" "sink" | fromYaml)) .Values.networkPolicy.clientsFrom }}
-{{- range $name := list "store" "sink" "injector" "operator" "redis" }}
-{{- if not (and (eq $name "redis") $.Values.redis.externalUrl) }}
+{{- $replicated := include "semel.redisIsReplicated" . }}
+{{- $names := list "store" "sink" "injector" "operator" }}
+{{- if not .Values.redis.externalUrl }}{{ $names = append $names "redis" }}{{ end }}
+{{- if $replicated }}{{ $names = append $names "sentinel" }}{{ end }}
+{{- range $name := $names }}
 ---
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
@@ -16,10 +19,14 @@ spec:
   {{- include "semel.peer" $name | nindent 2 }}
   policyTypes: [Ingress]
   ingress:
-    {{- if eq $name "redis" }}
-    - ports: [{port: 6379}]
+    {{- with get (dict "redis" 6379 "sentinel" 26379) $name }}
+    - ports: [{port: {{ . }}}]
       from:
         - {{- include "semel.peer" "store" | nindent 10 }}
+        {{- if $replicated }}
+        - {{- include "semel.peer" "redis" | nindent 10 }}
+        - {{- include "semel.peer" "sentinel" | nindent 10 }}
+        {{- end }}
     {{- else }}
     - ports: [{port: 9090}]
       from: {{- prepend $.Values.networkPolicy.metricsFrom $operator | toYaml | nindent 8 }}
@@ -32,6 +39,5 @@ spec:
     # From anywhere: no selector can name the API server.
     - ports: [{port: 8443}]
     {{- end }}
-{{- end }}
 {{- end }}
 {{- end }}

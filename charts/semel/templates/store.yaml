@@ -3,6 +3,10 @@
   {{- fail "redis.externalUrl holds a password: put it in a Secret, and name that in redis.existingSecret" }}
 {{- end }}
 {{- $redis := .Values.redis }}
+{{- $replicated := include "semel.redisIsReplicated" . }}
+{{- if and $replicated $redis.externalUrl }}
+  {{- fail "redis.replicas is for the chart's Redis: leave it at 1 with a redis.externalUrl" }}
+{{- end }}
 {{- $fixedReplicas := not (kindIs "invalid" $redis.requiredReplicas) }}
 {{- if and (or $redis.tls.caSecret $redis.tls.clientCertificateSecret) (not (hasPrefix "rediss" $redis.externalUrl)) }}
   {{- fail "redis.tls needs a redis.externalUrl that begins with rediss" }}
@@ -30,6 +34,8 @@ args:
   {{- end }}
   {{- if $fixedReplicas }}
   - --redis-replicas={{ $redis.requiredReplicas }}
+  {{- else if not (or $replicated $redis.externalUrl) }}
+  - --redis-replicas=0  # on the way back from three, the store must not wait for replicas that are leaving
   {{- end }}
   {{- if $redis.disposable }}
   - --redis-disposable
@@ -42,9 +48,13 @@ args:
   {{- end }}
 env:
   - name: SEMEL_REDIS
-    value: {{ .Values.redis.externalUrl | default (printf "redis://semel-redis.%s.svc:6379" .Release.Namespace) | quote }}
+    value: {{ include "semel.redisUrl" . | quote }}
   {{- if or .Values.redis.existingSecret (not .Values.redis.externalUrl) }}
   - name: SEMEL_REDIS_PASSWORD
+    valueFrom: {{- include "semel.redisPassword" . | nindent 6 }}
+  {{- end }}
+  {{- if $replicated }}
+  - name: SEMEL_REDIS_SENTINEL_PASSWORD
     valueFrom: {{- include "semel.redisPassword" . | nindent 6 }}
   {{- end }}
   {{- with $redis.sentinel.existingSecret }}
