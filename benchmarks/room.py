@@ -18,7 +18,9 @@ from benchmarks.systems import NAME, NAMESPACE, manifest
 MAX_MEMORY = 1280 * 2**20  # the chart's default
 KEYS_PER_SECOND, HOUR = 20, 3600
 WEIGHED_KEYS = 150_000
+STEP = 360  # between the keys that are retried
 POLL_SECONDS = 0.5
+SETTLE_SECONDS = 10  # for the requests that were under way when a load ended to reach the receiver
 TYPICAL = download(TYPICAL_BYTES)
 
 
@@ -84,18 +86,22 @@ def hold_a_day(hours):
             messages = load(service, [publish], Keys(), 16, answers=1000).operations
             loaded.append(run_keys(system, TYPICAL, KEYS_PER_SECOND * HOUR))
             system.await_effects(messages + loaded[-1][1])
+        time.sleep(SETTLE_SECONDS)
         system.forget_effects()
         replayed_hours = 0
         for keys, _ in reversed(loaded):
-            sample = [f"{keys.prefix}{number:0{KEY_DIGITS}d}" for number in range(2, KEYS_PER_SECOND * HOUR, 360)]
-            statuses = {send(system, TYPICAL, key).status_code for key in sample}
+            sample = [f"{keys.prefix}{number:0{KEY_DIGITS}d}" for number in range(2, KEYS_PER_SECOND * HOUR, STEP)]
+            answers = {key: send(system, TYPICAL, key) for key in sample}
+            ran = [key for key, one in answers.items() if one.is_success and "Idempotent-Replayed" not in one.headers]
+            require(not ran, f"these keys ran again: {ran}")
+            statuses = {answer.status_code for answer in answers.values()}
             require(statuses <= {201, 410}, f"retries got {statuses}")
             replayed_hours += statuses == {201}
-        require(not system.effects()["total"], "a key ran again")
+        require(not (count := system.effects()["total"]), f"the receiver got {count} requests during the retries")
         usage, peak = policy_usage(system), system.data.info("memory")["used_memory_peak"]
         print(f"{usage['keys']:,} keys are held in {usage['bytes'] / 2**20:,.0f} MiB by the ledger.")
         print(f"Redis uses {used(system) / 2**20:,.0f} MiB, and peaked at {peak / 2**20:,.0f} of {MAX_MEMORY >> 20:,}.")
-        print(f"Every 360th key was retried: none ran again, and all of the last {replayed_hours} hours replayed.")
+        print(f"Every {STEP}th key was retried: none ran again, and all of the last {replayed_hours} hours replayed.")
 
 
 if __name__ == "__main__":
