@@ -228,3 +228,17 @@ async def test_an_issuing_ca_is_trusted_without_its_root(tmp_path):
             trusted = tmp_path / f"{id(authority)}.pem"
             authority.cert_pem.write_to_path(trusted)
             assert await accepted(f"rediss://127.0.0.1:{port}", ca_file=trusted) is ready
+
+
+async def test_a_redis_that_is_loading_its_log_is_waited_for(tmp_path):
+    # Redis answers between commands of its log, and the delay draws that out.
+    with redis_server(tmp_path, "--key-load-delay", "100") as redis, Redis.from_url(redis.url) as raw:
+        filling = raw.pipeline(transaction=False)
+        for number in range(30_000):
+            filling.set(number, "")
+        filling.execute()
+        redis.kill()
+        redis.start()
+        assert raw.info().items() >= {("loading", 1), ("aof_enabled", 0)}
+        assert not await accepted(redis.url)
+        await eventually(lambda: accepted(redis.url))

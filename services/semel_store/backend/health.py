@@ -44,6 +44,8 @@ def read_health(info: bytes, fsync: str | None, address: Address, target: Target
         raise Unfit(f"Redis at {address} is part of a cluster; give the URL as {URL_FORMS['cluster']}")
     if not fields.get("role") or not fields.get("used_memory", "").isdecimal():
         raise Unfit(f"Redis at {address} does not show both role and used_memory in INFO, and the store needs them")
+    if fields.get("loading") == "1":  # Until it has read its log, Redis shows the log as turned off.
+        raise BackendError(f"Redis at {address} is loading its data", interrupted=True)
     if fields["role"] != "master":
         raise Demoted(f"Redis at {address} is a replica, not a primary", interrupted=True)
 
