@@ -89,7 +89,7 @@ async def test_a_silent_client_is_let_go_just_after_its_timeout(service, sent, s
         """Says whether the server has given up, once it has seen this much more time pass."""
         for step in (passed, 0):
             connection.check_timeouts(step, stopping_for=0)
-        return connection.transport.is_closing() or connection._ignoring_input
+        return connection.transport.is_closing() or connection._lingering
 
     await service.start(app, sweep=10 * Timeouts.idle)
     client = await service.connect(GET + sent)

@@ -44,14 +44,13 @@ def read_health(info: bytes, fsync: str | None, address: Address, target: Target
         raise Unfit(f"Redis at {address} is part of a cluster; give the URL as {URL_FORMS['cluster']}")
     if not fields.get("role") or not fields.get("used_memory", "").isdecimal():
         raise Unfit(f"Redis at {address} does not show both role and used_memory in INFO, and the store needs them")
-    if fields.get("loading") == "1":  # Until it has read its log, Redis shows the log as turned off.
-        raise BackendError(f"Redis at {address} is loading its data", interrupted=True)
     if fields["role"] != "master":
         raise Demoted(f"Redis at {address} is a replica, not a primary", interrupted=True)
 
     options = target.options
     online = _ONLINE_REPLICA.findall(text)
-    disk_gap = None if options.disposable else _disk_gap(fields, fsync)
+    is_loading = fields.get("loading") == "1"  # Until it has read its log, Redis shows the log as turned off.
+    disk_gap = None if options.disposable or is_loading else _disk_gap(fields, fsync)
     faults = [_eviction_fault(fields.get("maxmemory_policy") or options.maxmemory_policy)]
     shown_limit = int(fields["maxmemory"]) if fields.get("maxmemory", "").isdecimal() else None
     if shown_limit is None and options.maxmemory is None:
@@ -67,6 +66,8 @@ def read_health(info: bytes, fsync: str | None, address: Address, target: Target
         )
     if any(faults):
         raise Unfit(f"Redis at {address} " + ". It also ".join(filter(None, faults)))
+    if is_loading:
+        raise BackendError(f"Redis at {address} is loading its data", interrupted=True)
 
     caution = None
     if disk_gap and not online:
