@@ -124,7 +124,7 @@ async def test_forty_large_uploads_that_the_app_works_on_leave_room_for_small_re
     await eventually(lambda: app.working + sum(upload.done() for upload in uploads) == len(uploads))
     await assert_serves_small_requests(process)
     app.gate.set()
-    assert app.working >= 10
+    assert app.working >= 9  # Ten bodies would fill all 80 MiB that large work may take, without their heads.
     assert Counter(await asyncio.gather(*uploads)) == {200: app.working, 503: 40 - app.working}
 
 
