@@ -113,7 +113,9 @@ async def test_a_full_store_refuses_claims_and_still_replays(gateway, tmp_path):
     ):
         client = await gateway(store_url=store.url)
         await client.charge("old")
-        database.config_set("maxmemory", 1000)
+        # A policy keeps its responses up to a hundredth of `maxmemory`, so that must be of a real size.
+        database.setrange("other data", 2**24, "x")
+        database.config_set("maxmemory", 2**24)
         await eventually(lambda: is_refused(client))
         assert replayed(await client.charge("old"))
         assert (await (await gateway({"onStoreUnavailable": "Forward"}, store_url=store.url)).charge()).is_success
