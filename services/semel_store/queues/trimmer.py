@@ -29,7 +29,8 @@ SHORTEN_PROGRESS = counting_script("queues/shorten_progress.lua")
 RECOUNT = counting_script("queues/recount.lua")
 HIGH_WATER, LOW_WATER = 0.85, 0.75  # of a sink's share; above the first, it is trimmed down to the second
 REVIEW_SECONDS = 1.0  # between looks at every sink, since an idle one's share shrinks when others grow
-SINKS_PER_SECOND = 500  # the most that those looks measure
+# Those looks measure at most this many sinks a second. They take their time while no sink can be short of room.
+SINKS_PER_SECOND, SINKS_PER_ROOMY_SECOND = 500, 50
 SINKS_PER_SCRIPT = 25  # Measuring this many takes Redis about a millisecond.
 STEP_BYTES = 2**20
 WARNING_SECONDS = 600  # A sink that keeps giving up details is logged this often.
@@ -98,7 +99,8 @@ class Trimmer:
             some = busy[start : start + step]
             with suppress(BackendError):  # One lost shard must not hide the others.
                 await self._measure(some)
-            await asyncio.sleep(len(some) / SINKS_PER_SECOND)
+            is_roomy = self._backend.room().is_roomy(0)
+            await asyncio.sleep(len(some) / (SINKS_PER_ROOMY_SECOND if is_roomy else SINKS_PER_SECOND))
 
     async def _measure(self, sinks: list[str]) -> None:
         usages = await read_usages(self._backend, sinks)
