@@ -82,10 +82,13 @@ async def _store_rows(
     intake = worker.intake
     sink, limit, size = intake.sink, intake.max_backlog_bytes, sum(map(stored_size, rows))
     worker.expect_messages()
+    worker.publishes.begin()
     try:
         published = await store.call(operation(sink, rows, limit, intake.window_ms), size)
     except StoreUnavailable as error:
         raise store_problem(error) from error
+    finally:
+        worker.publishes.end()
     if max(published.admissions) not in _STATUSES:
         if published.deliveries:
             size = sum(stored_size(row) * copies for row, copies in zip(rows, published.deliveries, strict=True))

@@ -3,7 +3,7 @@
 from semel_sink.delivery.address_guard import AddressGuard
 from semel_sink.delivery.connections import Connections
 from semel_sink.delivery.destination import EndpointDestinations
-from semel_sink.delivery.pacing import SmallCalls, Starts
+from semel_sink.delivery.pacing import STARTS_PER_TURN, Publishes, SmallCalls, Turns
 from semel_sink.delivery.payload_budget import PayloadBudget
 from semel_sink.endpoint_secrets import EndpointCipher
 
@@ -13,5 +13,6 @@ class Shared:
         self.connections = Connections(guard)
         self.endpoints = EndpointDestinations(cipher or EndpointCipher([]))
         self.budget = PayloadBudget()
-        self.starts = Starts()
-        self.small_calls = SmallCalls()
+        self.starts = Turns(STARTS_PER_TURN)
+        self.publishes = Publishes()
+        self.small_calls = SmallCalls(self.publishes)

@@ -34,7 +34,7 @@ STORE_PAUSE_SECONDS = 0.25
 FAILURE_BYTES = 100  # about what each failed attempt adds to a delivery's record
 ROUND_TRIPS_KEPT = 4  # After this many slow calls in a row, the store's latency counts as constant.
 MAX_TEST_SECONDS = 15.0  # A caller waits for a test event's answer, so it gets no longer than this.
-FEW_MESSAGES = 16  # Fewer than these cost less than the call that leases them.
+FEW_MESSAGES = 48  # A call for more than these is a small part of what they cost, so waiting would gain little.
 DRAIN_SECONDS = 20.0  # Attempts get this long to end on shutdown, which fits a pod's default grace period.
 LAST_REPORT_SECONDS = 3.0  # The worker then gets this long to report them. Unreported leases expire by themselves.
 
@@ -52,6 +52,7 @@ class Worker:
         self.failing = False
         self.called_at = -math.inf  # This is when the last call that the store answered was sent.
         self.cipher = shared.endpoints.cipher
+        self.publishes = shared.publishes
         self._store = store
         self._connections = shared.connections
         self._small_calls = shared.small_calls
@@ -206,6 +207,9 @@ class Worker:
         self._token, self._token_sent_at = os.urandom(LEASE_TOKEN_BYTES), math.inf
         deliveries.set_clock(leased.clock)
         deliveries.give_up(leased.lost)
+        # Under a rate limit, attempts must start soon after they were leased.
+        if has_waited and leased.leases and not limit:
+            await self._small_calls.turn_to_send()
         if receiver:
             deliveries.start(leased, receiver, leased_at, start_delay, send_by=sent_at + TRUSTED_LEASE_SECONDS)
         deliveries.share.end_ask(leased)
