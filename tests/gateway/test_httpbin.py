@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 import subprocess
 import sys
 from collections import Counter
@@ -33,7 +34,8 @@ def gateways(tmp_path_factory, store, httpbin):
 def curl(gateway, path, *options):
     output = subprocess.check_output(["curl", "-q", "-si", "--noproxy", "*", *options, gateway.url + path]).decode()
     head, _, body = output.partition("\r\n\r\n")
-    return int(head.split()[1]), head.lower().split("\r\n"), body
+    head = re.sub(r"(?m)^date: [^\r]+", "date: now", head.lower())  # A replay is dated when it is sent.
+    return int(head.split()[1]), head.split("\r\n"), body
 
 
 def runs(httpbin, path):
